@@ -1,0 +1,27 @@
+// Package intent carries the parts of a message.Message that are no part of its public fields.
+package intent
+
+import "time"
+
+// Intent is what a sender asked for that only becomes a header at the moment
+// of sending, and what a receiver needs to decode the body.
+type Intent struct {
+	TTL          time.Duration
+	Delay        time.Duration
+	DeliveryTime time.Time // in place of Delay, if not zero
+	DedupeKey    string
+	DedupeWindow time.Duration
+	Decoders     Decoders // consulted before the built-in content types
+}
+
+// Decoders maps a content type to the function that decodes it.
+type Decoders map[string]func(data []byte, into any) error
+
+// A Carrier is embedded in message.Message under an unexported name. It adds
+// nothing to that type's exported fields or methods.
+type Carrier struct{ carried Intent }
+
+func (c *Carrier) intent() *Intent { return &c.carried }
+
+// Of returns the intent of a *message.Message, to read or to change.
+func Of(m interface{ intent() *Intent }) *Intent { return m.intent() }
