@@ -1,0 +1,212 @@
+// Package browsertest opens pages in headless Chromium for tests.
+//
+// It uses the browser in EILBOTE_TEST_BROWSER or on PATH and never downloads one. Without a browser a test is skipped,
+// or fails if CI is set.
+package browsertest
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/go-rod/rod"
+	"github.com/go-rod/rod/lib/launcher"
+	"github.com/go-rod/rod/lib/proto"
+	"github.com/stretchr/testify/require"
+)
+
+// patience bounds each step, generously, because tests share their machine.
+const patience = 30 * time.Second
+
+// A Page is a tab in a browser of its own. Its methods wait for their element and fail the test if it does not come.
+// Selectors are CSS, and patterns are JavaScript regular expressions.
+type Page struct {
+	// Rod is the driver's page, for whatever the methods do not cover.
+	Rod *rod.Page
+
+	t testing.TB
+}
+
+// Open starts a browser that ends with the test, and loads url. The test fails if a script of the page throws, or if the
+// page breaks its Content-Security-Policy.
+func Open(t testing.TB, url string) *Page {
+	t.Helper()
+	tab, err := launch(t).Page(proto.TargetCreateTarget{})
+	require.NoError(t, err)
+	page := &Page{Rod: tab, t: t}
+	page.failOnScriptErrors()
+	page.Resize(1280, 900)
+	page.Navigate(url)
+	return page
+}
+
+func launch(t testing.TB) *rod.Browser {
+	t.Helper()
+	chromium := launcher.New().Bin(find(t)).
+		Leakless(false). // would unpack and run a binary of its own
+		NoSandbox(os.Geteuid() == 0).
+		Set("disable-gpu").Set("disable-quic").Set("no-first-run").Set("disable-sync").
+		Set("disable-background-networking").Set("disable-component-update")
+	address, err := chromium.Launch()
+	require.NoError(t, err, "start Chromium")
+	browser := rod.New().ControlURL(address).NoDefaultDevice()
+	t.Cleanup(func() {
+		chromium.Kill()
+		chromium.Cleanup()
+	})
+	require.NoError(t, browser.Connect())
+	return browser
+}
+
+func find(t testing.TB) string {
+	t.Helper()
+	if path := os.Getenv("EILBOTE_TEST_BROWSER"); path != "" {
+		return path
+	}
+	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	const missing = "no browser: install chromium, or name one in EILBOTE_TEST_BROWSER"
+	if os.Getenv("CI") != "" {
+		t.Fatal(missing)
+	}
+	t.Skip(missing)
+	return ""
+}
+
+func (p *Page) failOnScriptErrors() {
+	var (
+		mu     sync.Mutex
+		faults []string
+	)
+	record := func(fault string) {
+		mu.Lock()
+		defer mu.Unlock()
+		faults = append(faults, fault)
+	}
+	tab, cancel := p.Rod.WithCancel()
+	wait := tab.EachEvent(func(e *proto.RuntimeExceptionThrown) {
+		fault := e.ExceptionDetails.Text
+		if thrown := e.ExceptionDetails.Exception; thrown != nil {
+			fault = cmp.Or(thrown.Description, fault)
+		}
+		record(fault)
+	}, func(e *proto.LogEntryAdded) {
+		if e.Entry.Source == proto.LogLogEntrySourceSecurity && e.Entry.Level == proto.LogLogEntryLevelError {
+			record(e.Entry.Text)
+		}
+	})
+	var watcher sync.WaitGroup
+	watcher.Go(wait)
+	p.t.Cleanup(func() {
+		cancel()
+		watcher.Wait()
+		for _, fault := range slices.Compact(faults) {
+			p.t.Errorf("in the page: %s", fault)
+		}
+	})
+}
+
+// Navigate loads url and waits for its load event.
+func (p *Page) Navigate(url string) {
+	p.t.Helper()
+	tab := p.Rod.Timeout(patience)
+	require.NoError(p.t, tab.Navigate(url))
+	require.NoError(p.t, tab.WaitLoad())
+}
+
+// Element waits for the first element that matches selector.
+func (p *Page) Element(selector string) *rod.Element {
+	p.t.Helper()
+	element, err := p.Rod.Timeout(patience).Element(selector)
+	p.mustHaveFound(err, selector)
+	return element
+}
+
+// WaitText waits for an element that matches selector and whose text matches pattern.
+func (p *Page) WaitText(selector, pattern string) *rod.Element {
+	p.t.Helper()
+	element, err := p.Rod.Timeout(patience).ElementR(selector, pattern)
+	p.mustHaveFound(err, fmt.Sprintf("%s with the text /%s/", selector, pattern))
+	return element
+}
+
+func (p *Page) mustHaveFound(err error, what string) {
+	p.t.Helper()
+	if err != nil {
+		p.t.Fatalf("waiting for %s: %v\nThe page says:\n%s", what, err, p.Eval(`() => document.body.innerText`))
+	}
+}
+
+// Click clicks an element with the mouse.
+func (p *Page) Click(selector string) {
+	p.t.Helper()
+	require.NoError(p.t, p.Element(selector).Click(proto.InputMouseButtonLeft, 1), "click %s", selector)
+}
+
+// Fill replaces the text of an input.
+func (p *Page) Fill(selector, text string) {
+	p.t.Helper()
+	input := p.Element(selector)
+	require.NoError(p.t, input.SelectAllText())
+	require.NoError(p.t, input.Input(text))
+}
+
+// Frame returns the page inside an iframe.
+func (p *Page) Frame(selector string) *Page {
+	p.t.Helper()
+	frame, err := p.Element(selector).CancelTimeout().Frame()
+	require.NoError(p.t, err)
+	return &Page{Rod: frame, t: p.t}
+}
+
+// Eval calls a JavaScript function, awaits its result and returns that as text.
+func (p *Page) Eval(function string) string {
+	p.t.Helper()
+	result, err := p.Rod.Timeout(patience).Eval(function)
+	require.NoError(p.t, err)
+	return result.Value.String()
+}
+
+// Resize sets the size of the viewport in CSS pixels.
+func (p *Page) Resize(width, height int) {
+	p.t.Helper()
+	require.NoError(p.t, p.Rod.SetViewport(&proto.EmulationSetDeviceMetricsOverride{
+		Width: width, Height: height, DeviceScaleFactor: 1,
+	}))
+}
+
+// Screenshots saves the page light and dark, wide and narrow, as name-light-wide.png and so on in the directory
+// EILBOTE_TEST_SCREENSHOTS. Without that variable it does nothing.
+func (p *Page) Screenshots(name string) {
+	p.t.Helper()
+	dir := os.Getenv("EILBOTE_TEST_SCREENSHOTS")
+	if dir == "" {
+		return
+	}
+	require.NoError(p.t, os.MkdirAll(dir, 0o750))
+	for _, scheme := range []string{"dark", "light"} {
+		require.NoError(p.t, proto.EmulationSetEmulatedMedia{
+			Features: []*proto.EmulationMediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+		}.Call(p.Rod))
+		for _, size := range []struct {
+			name  string
+			width int
+		}{{"narrow", 390}, {"wide", 1280}} {
+			p.Resize(size.width, 900)
+			require.NoError(p.t, p.Rod.WaitRepaint())
+			image, err := p.Rod.Timeout(patience).Screenshot(true, nil)
+			require.NoError(p.t, err)
+			file := filepath.Join(dir, fmt.Sprintf("%s-%s-%s.png", name, scheme, size.name))
+			require.NoError(p.t, os.WriteFile(file, image, 0o600))
+		}
+	}
+}
