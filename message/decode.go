@@ -2,6 +2,7 @@ package message
 
 import (
 	"bytes"
+	"encoding"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,7 +28,8 @@ var ErrMalformed = errors.New("malformed message")
 // is one. Case and parameters, as in "Application/JSON; charset=utf-8", do not
 // matter, and no character set is converted. Without a codec:
 //
-//   - *string takes text, bytes that are UTF-8, and a JSON string.
+//   - *string takes text, bytes that are UTF-8, and a JSON string. A named
+//     string type takes text and a JSON string.
 //   - *Map and *Stream take their own kind, and a JSON object or array that
 //     holds only what they can.
 //   - *any gets the kind that was sent, and an object as encoding/json reads it.
@@ -184,15 +186,28 @@ func (m *Message) decodeObject(into any, f format) error {
 			return err
 		}
 		return assignEntries(entries, into)
+	case f == formatText && isPlainString(into):
+		reflect.ValueOf(into).Elem().SetString(string(m.Body))
+		return nil
 	default:
 		return decodeJSON(m.Body, into)
 	}
 }
 
+// isPlainString reports whether into points to a string type with no parser of its own.
+func isPlainString(into any) bool {
+	switch into.(type) {
+	case json.Unmarshaler, encoding.TextUnmarshaler:
+		return false
+	}
+	return reflect.TypeOf(into).Elem().Kind() == reflect.String
+}
+
 // assignEntries stores a Map or Stream in an object.
 func assignEntries(entries, into any) error {
 	// A map[string]any or []any can keep the exact types.
-	if from, target := reflect.ValueOf(entries), reflect.ValueOf(into).Elem(); from.CanConvert(target.Type()) && from.Kind() == target.Kind() {
+	from, target := reflect.ValueOf(entries), reflect.ValueOf(into).Elem()
+	if from.Kind() == target.Kind() && from.CanConvert(target.Type()) {
 		target.Set(from.Convert(target.Type()))
 		return nil
 	}

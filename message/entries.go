@@ -155,12 +155,13 @@ func decodeEntry(raw json.RawMessage) (value any, err error) {
 }
 
 func decodeWrapped(raw json.RawMessage) (any, error) {
-	var wrapper map[string]string
+	var wrapper map[string]any
 	if json.Unmarshal(raw, &wrapper) == nil && len(wrapper) == 1 {
-		if text, found := wrapper[bytesTag]; found {
+		if text, found := wrapper[bytesTag].(string); found {
 			return base64.StdEncoding.DecodeString(text)
 		}
-		if f, found := nonFinite[wrapper[floatTag]]; found {
+		name, _ := wrapper[floatTag].(string)
+		if f, found := nonFinite[name]; found {
 			return f, nil
 		}
 	}
