@@ -40,6 +40,14 @@ func Logger(l *slog.Logger) *slog.Logger {
 	return slog.New(&logHandler{next: l.Handler(), ungrouped: l.Handler()})
 }
 
+// Undecorated returns the handler that l writes to, without what Logger adds.
+func Undecorated(l *slog.Logger) slog.Handler {
+	if h, ok := l.Handler().(*logHandler); ok {
+		return h.next
+	}
+	return l.Handler()
+}
+
 type logHandler struct {
 	next      slog.Handler
 	ungrouped slog.Handler                      // next, as it was before the first group

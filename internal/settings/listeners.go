@@ -1,0 +1,112 @@
+package settings
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/eilbote/eilbote/internal/overlay"
+	"github.com/eilbote/eilbote/listener"
+)
+
+// Activations returns an app's activations with their overrides: first the
+// non-zero fields of those configured in code, then the written values, zero
+// or not. All of them find their listener by the name that it has in given.
+//
+// An override named "app.Listener" is ignored by other apps. Any other name
+// that matches no listener is a fault.
+func (s *Settings) Activations(app string, given []listener.Activation, configured map[string]listener.Activation) ([]listener.Activation, error) {
+	r := roster{app: app}
+	for _, a := range given {
+		r.names = append(r.names, a.Name)
+	}
+	final := slices.Clone(given)
+	var faults []error
+	for _, name := range slices.Sorted(maps.Keys(configured)) {
+		i, err := r.index(name)
+		if err != nil {
+			faults = append(faults, fmt.Errorf("Config.Listeners: %w", err))
+		} else if i >= 0 {
+			final[i] = overlay.Apply(final[i], configured[name])
+		}
+	}
+	for _, e := range s.entries {
+		if e.section != listeners {
+			continue
+		}
+		if len(e.names) == 0 {
+			faults = append(faults, s.assign(e, nil))
+			continue
+		}
+		// In the file a name has a line of its own, which answers for the keys below it.
+		names := !e.fromFile || (e.key == nil && e.fault == nil)
+		switch i, err := r.index(e.names[0]); {
+		case i >= 0:
+			faults = append(faults, s.assign(e, &target{activation: &final[i]}))
+		case names && err != nil:
+			faults = append(faults, e.errorf("%w", err))
+		case names && r.resembles(e.names[0]):
+			s.warnf("%s: %s is taken for another app's listener and ignored: this app is %q", e.at, show(e.names[0]), app)
+		}
+	}
+	return final, join(append(faults, s.checkSpelling(final)...))
+}
+
+// checkSpelling finds destinations in the file that miss a listener's
+// destination only by their spelling, and would silently not apply to it.
+func (s *Settings) checkSpelling(activations []listener.Activation) (faults []error) {
+	var used, written []string
+	for _, a := range activations {
+		used = append(used, a.Destination.Name())
+	}
+	mentions := slices.DeleteFunc(slices.Clone(s.entries), func(e entry) bool {
+		return e.section != destinations || !e.fromFile || e.key != nil || e.fault != nil
+	})
+	for _, e := range mentions {
+		written = append(written, e.names[0])
+	}
+	for _, e := range mentions {
+		if name, ok := find(e.names[0], used); ok && !slices.Contains(written, name) {
+			faults = append(faults, e.errorf("destination names must be spelled as in the code: did you mean %q instead of %q?", name, e.names[0]))
+		}
+	}
+	return faults
+}
+
+// A roster is the names of one app's listeners.
+type roster struct {
+	app   string
+	names []string
+}
+
+// index is negative for another app's listener, and with an error.
+func (r roster) index(written string) (int, error) {
+	if i := slices.Index(r.names, written); i >= 0 {
+		return i, nil
+	}
+	own := written
+	for i, c := range written {
+		if c == '.' && same(written[:i], r.app) {
+			own = written[i+1:]
+		}
+	}
+	if name, ok := find(own, r.names); ok && (!strings.Contains(own, ".") || strings.Contains(name, ".")) {
+		return slices.Index(r.names, name), nil
+	}
+	if strings.Contains(own, ".") {
+		return -1, nil
+	}
+	const shared = "if it belongs to another app, write it as app.Listener"
+	if len(r.names) == 0 {
+		return -1, fmt.Errorf("%s has no listeners, so none named %s: %s", r.app, show(own), shared)
+	}
+	return -1, fmt.Errorf("%s has no listener named %s: did you mean %q? (%s)", r.app, show(own), nearest(own, r.names), shared)
+}
+
+// resembles reports whether a foreign name could be one of ours with a typo in the app.
+func (r roster) resembles(written string) bool {
+	dot := strings.LastIndexByte(written, '.')
+	_, ours := find(written[dot+1:], r.names)
+	return ours && distance(written[:max(dot, 0)], r.app) <= 2
+}
