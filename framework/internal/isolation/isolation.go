@@ -1,0 +1,17 @@
+// Package isolation lets a test kit cut an app off from its surroundings.
+package isolation
+
+import (
+	"go.uber.org/fx"
+
+	"github.com/eilbote/eilbote/broker"
+)
+
+// A Change has the last word on an isolated app's broker configuration.
+type Change func(*broker.Config)
+
+// Isolate makes every broker of the app embedded, whatever Configure, the
+// settings file and the environment say about connections, and turns off the
+// admin address and OTLP export. All other settings apply. Change runs last,
+// and may point the brokers elsewhere.
+func Isolate(change Change) fx.Option { return fx.Supply(change) }
