@@ -1,0 +1,149 @@
+package servers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+)
+
+// MasterName is the name under which the sentinels know their master.
+const MasterName = "main"
+
+const (
+	sentinelCount, sentinelQuorum = 3, 2
+	sentinelReplicas              = 2
+	// downAfter is how many milliseconds of silence make a master fail, in Sentinel and in a cluster with replicas.
+	downAfter = "2000"
+)
+
+// Sentinel is a master with two replicas, watched by three sentinels that fail over after two seconds of silence.
+type Sentinel struct {
+	Nodes     []*Redis // the first is the master at the start
+	Sentinels []*Redis
+}
+
+// StartSentinel starts a group and waits until it could fail over. The arguments in c go to the data nodes.
+func StartSentinel(ctx context.Context, c RedisConfig) (*Sentinel, error) {
+	s := &Sentinel{}
+	if err := s.start(ctx, c); err != nil {
+		s.Stop()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Sentinel) start(ctx context.Context, c RedisConfig) error {
+	master, err := startRedis(ctx, c)
+	if err != nil {
+		return err
+	}
+	s.Nodes = []*Redis{master}
+	for range sentinelReplicas {
+		replica, err := startRedis(ctx, c, "replicaof "+loopback+" "+master.port.String())
+		if err != nil {
+			return err
+		}
+		s.Nodes = append(s.Nodes, replica)
+	}
+	if err := master.awaitReplicas(ctx, sentinelReplicas); err != nil {
+		return err
+	}
+	settings := []string{
+		fmt.Sprintf("sentinel monitor %s %s %s %d", MasterName, loopback, master.port, sentinelQuorum),
+		"sentinel down-after-milliseconds " + MasterName + " " + downAfter,
+		"sentinel failover-timeout " + MasterName + " 5000",
+		"sentinel parallel-syncs " + MasterName + " 2",
+	}
+	if master.password != "" {
+		settings = append(settings, fmt.Sprintf("sentinel auth-pass %s %q", MasterName, master.password))
+	}
+	for range sentinelCount {
+		sentinel, err := startRedis(ctx, RedisConfig{Flavour: c.Flavour, Args: []string{"--sentinel"}}, settings...)
+		if err != nil {
+			return err
+		}
+		s.Sentinels = append(s.Sentinels, sentinel)
+	}
+	known := fmt.Sprintf("slaves=%d,sentinels=%d", sentinelReplicas, sentinelCount)
+	return await(ctx, "the sentinels to find each other", func(ctx context.Context) (err error) {
+		for _, sentinel := range s.Sentinels {
+			err = errors.Join(err, sentinel.says(ctx, known, "info", "sentinel"))
+		}
+		return err
+	})
+}
+
+// URL returns the group's redis+sentinel:// URL.
+func (s *Sentinel) URL() string {
+	return groupURL("redis+sentinel", "/"+MasterName, s.Nodes[0].password, s.Sentinels...)
+}
+
+// Master waits until the sentinels that answer agree on a node that says it is master, and returns it.
+// After the master is killed, it thus waits for the failover.
+func (s *Sentinel) Master(ctx context.Context) (*Redis, error) {
+	var master *Redis
+	err := await(ctx, "a master", func(ctx context.Context) (err error) {
+		master, err = s.agreedMaster(ctx)
+		return err
+	})
+	return master, err
+}
+
+func (s *Sentinel) agreedMaster(ctx context.Context) (*Redis, error) {
+	var agreed string
+	for _, sentinel := range s.Sentinels {
+		reply, err := sentinel.Do(ctx, "sentinel", "get-master-addr-by-name", MasterName).StringSlice()
+		if err != nil {
+			continue
+		}
+		addr := net.JoinHostPort(reply[0], reply[1])
+		if agreed != "" && addr != agreed {
+			return nil, errors.New("the sentinels disagree")
+		}
+		agreed = addr
+	}
+	master, err := byAddr(s.Nodes, agreed)
+	if err != nil {
+		return nil, err
+	}
+	return master, master.isMaster(ctx)
+}
+
+// Failover crashes the master, waits until the sentinels have promoted a replica, restarts the old master
+// and waits until it follows the new one. SENTINEL FAILOVER would leave two masters for several seconds.
+func (s *Sentinel) Failover(ctx context.Context) error {
+	old, err := s.Master(ctx)
+	if err != nil {
+		return err
+	}
+	old.Kill()
+	master, err := s.Master(ctx)
+	if err != nil {
+		return err
+	}
+	// It comes back as a replica at once: the sentinels would take eight seconds to make it one.
+	command := old.command
+	old.command = append(command[:len(command):len(command)], "--replicaof", loopback, master.port.String())
+	err = old.Restart(ctx)
+	old.command = command
+	if err == nil {
+		err = old.Do(ctx, "config", "rewrite").Err()
+	}
+	if err != nil {
+		return err
+	}
+	return await(ctx, "the old master to follow", func(ctx context.Context) error {
+		master, err := s.agreedMaster(ctx)
+		if err != nil {
+			return err
+		}
+		return old.follows(ctx, master)
+	})
+}
+
+// Stop kills all servers and removes their files.
+func (s *Sentinel) Stop() {
+	stopAll(s.Sentinels)
+	stopAll(s.Nodes)
+}

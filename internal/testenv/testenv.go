@@ -1,0 +1,185 @@
+// Package testenv gives tests their brokers and databases.
+//
+// Shared servers start at first use, once per test binary, and tests keep apart on them by Namespace.
+// A test that needs a server that is not installed is skipped, or fails if the variable CI is set.
+package testenv
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"regexp"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/eilbote/eilbote/internal/embedded"
+	"github.com/eilbote/eilbote/internal/servers"
+)
+
+const (
+	deadline     = 30 * time.Second
+	pollInterval = 5 * time.Millisecond
+)
+
+type stopper interface{ Stop() }
+
+var (
+	inMain  atomic.Bool
+	stopsMu sync.Mutex
+	stops   []func()
+)
+
+// Main runs a package's tests and then stops the shared servers. Call it from TestMain.
+func Main(m *testing.M) {
+	inMain.Store(true)
+	m.Run() // the test binary exits with its result when TestMain returns
+	stopsMu.Lock()
+	defer stopsMu.Unlock()
+	for _, stop := range stops {
+		stop()
+	}
+}
+
+// shared returns a function that starts a server at its first call.
+func shared[S stopper, C any](start func(context.Context, C) (S, error), config C) func(testing.TB) S {
+	once := sync.OnceValues(func() (S, error) {
+		server, err := start(context.Background(), config)
+		if err == nil {
+			stopsMu.Lock()
+			defer stopsMu.Unlock()
+			stops = append(stops, server.Stop)
+		}
+		return server, err
+	})
+	return func(t testing.TB) S {
+		t.Helper()
+		if !inMain.Load() {
+			t.Fatal("shared servers need: func TestMain(m *testing.M) { testenv.Main(m) }")
+		}
+		server, err := once()
+		need(t, err)
+		return server
+	}
+}
+
+// own starts a server that stops with the test.
+func own[S stopper, C any](t testing.TB, start func(context.Context, C) (S, error), config C) S {
+	t.Helper()
+	server, err := start(t.Context(), config)
+	need(t, err)
+	t.Cleanup(server.Stop)
+	return server
+}
+
+// need ends the test if err is not nil: as skipped for a missing server outside CI, else as failed.
+func need(t testing.TB, err error) {
+	t.Helper()
+	if errors.Is(err, servers.ErrMissing) && os.Getenv("CI") == "" {
+		t.Skip("skipped:", err)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+}
+
+var (
+	redis7   = shared(servers.StartRedis, servers.RedisConfig{Flavour: servers.Redis7})
+	redis8   = shared(servers.StartRedis, servers.RedisConfig{Flavour: servers.Redis8})
+	valkey   = shared(servers.StartRedis, servers.RedisConfig{Flavour: servers.Valkey})
+	anyRedis = shared(servers.StartRedis, servers.RedisConfig{})
+	cluster  = shared(servers.StartCluster, servers.ClusterConfig{})
+	postgres = shared(servers.StartPostgres, servers.PostgresConfig{})
+)
+
+// Brokers runs the parallel subtests "embedded" and "redis".
+func Brokers(t *testing.T, run func(t *testing.T, url string)) {
+	t.Helper()
+	onBroker(t, "embedded", embeddedURL, run)
+	onBroker(t, "redis", Redis, run)
+}
+
+// AllBrokers runs the parallel subtests "embedded", "redis7", "redis8", "valkey" and "cluster".
+func AllBrokers(t *testing.T, run func(t *testing.T, url string)) {
+	t.Helper()
+	onBroker(t, "embedded", embeddedURL, run)
+	onBroker(t, "redis7", func(t testing.TB) string { return redis7(t).URL() }, run)
+	onBroker(t, "redis8", func(t testing.TB) string { return redis8(t).URL() }, run)
+	onBroker(t, "valkey", func(t testing.TB) string { return valkey(t).URL() }, run)
+	onBroker(t, "cluster", Cluster, run)
+}
+
+func embeddedURL(testing.TB) string { return embedded.URL }
+
+func onBroker(t *testing.T, name string, url func(testing.TB) string, run func(*testing.T, string)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		run(t, url(t))
+	})
+}
+
+// Redis returns the URL of the package's shared real Redis.
+func Redis(t testing.TB) string {
+	t.Helper()
+	return anyRedis(t).URL()
+}
+
+// Cluster returns the URL of the package's shared cluster, which has three shards and no replicas.
+func Cluster(t testing.TB) string {
+	t.Helper()
+	return cluster(t).URL()
+}
+
+// Postgres returns the URL of a new empty database on the package's shared server.
+func Postgres(t testing.TB) string {
+	t.Helper()
+	url, err := postgres(t).NewDatabase(t.Context())
+	need(t, err)
+	return url
+}
+
+// OwnRedis starts a Redis for this test alone. Its data survives a restart with "--appendonly", "yes".
+func OwnRedis(t testing.TB, args ...string) *servers.Redis {
+	t.Helper()
+	return own(t, servers.StartRedis, servers.RedisConfig{Args: args})
+}
+
+// OwnSentinel starts a Sentinel group for this test alone. The arguments go to the data nodes.
+func OwnSentinel(t testing.TB, args ...string) *servers.Sentinel {
+	t.Helper()
+	return own(t, servers.StartSentinel, servers.RedisConfig{Args: args})
+}
+
+// OwnCluster starts a cluster for this test alone, with so many replicas for each of its three shards.
+func OwnCluster(t testing.TB, replicas int, args ...string) *servers.Cluster {
+	t.Helper()
+	return own(t, servers.StartCluster, servers.ClusterConfig{RedisConfig: servers.RedisConfig{Args: args}, Replicas: replicas})
+}
+
+// OwnPostgres starts a PostgreSQL server for this test alone.
+func OwnPostgres(t testing.TB, args ...string) *servers.Postgres {
+	t.Helper()
+	return own(t, servers.StartPostgres, servers.PostgresConfig{Args: args})
+}
+
+var notAlphanumeric = regexp.MustCompile(`[^a-z0-9]+`)
+
+// Namespace returns a new name of at most 32 lower-case letters, digits and hyphens that starts like the test's.
+func Namespace(t testing.TB) string {
+	name := notAlphanumeric.ReplaceAllString(strings.ToLower(t.Name()), "-")
+	return name[:min(len(name), 20)] + "-" + strings.ToLower(rand.Text()[:11])
+}
+
+// Eventually polls cond on the test's goroutine, and fails the test if it is still false after 30 seconds.
+// what completes "waiting for".
+func Eventually(t testing.TB, what string, cond func() bool) {
+	t.Helper()
+	for end := time.Now().Add(deadline); !cond(); time.Sleep(pollInterval) {
+		if time.Now().After(end) {
+			t.Fatalf("gave up after %s of waiting for %s", deadline, what)
+		}
+	}
+}
