@@ -16,13 +16,13 @@ const (
 	DeadReason = "deadReason"
 	// DeadError is the text of the last error.
 	DeadError = "deadError"
-	// DeadDestination is the destination on which the message died.
+	// DeadDestination is the destination on which the message died, as in "queue:Orders".
 	DeadDestination = "deadDestination"
 	// DeadSubscription is the subscription in which it died, if that was on a topic.
 	DeadSubscription = "deadSubscription"
-	// DeadDeliveries is how often it was delivered.
+	// DeadDeliveries is how often it was delivered, an integer.
 	DeadDeliveries = "deadDeliveries"
-	// DeadTime is when it died.
+	// DeadTime is when it died, in milliseconds since 1970.
 	DeadTime = "deadTime"
 )
 

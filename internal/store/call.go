@@ -1,0 +1,207 @@
+package store
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A Unit is work that Commit applies whole or not at all.
+type Unit struct {
+	Home     Shard  // holds the unit's marker and the outbox of its forwarded messages
+	Chain    int    // once a unit of a chain is refused, so are the later ones; 0 is no chain
+	Deadline int64  // past it the unit is refused; 0 is none
+	Marker   string // a unit whose marker exists has been applied before
+	Forced   bool   // goes past maxmemory
+	Bounded  bool   // is refused rather than added to a long outbox
+}
+
+// A Settle ends an entry, or returns it to its mailbox.
+type Settle struct {
+	Mailbox Mailbox
+	Member  string // under whose name the entry must be pending; empty: under none
+	Entry   *Entry
+	Dropped string // the counter to raise, if any
+	Return  int64  // when the entry comes back: 0 never, AtOnce, or a time
+	Marks   Marks  // the entry's marks if it comes back
+}
+
+// AtOnce is the Return of an entry that does not wait.
+const AtOnce = 1
+
+// A Put stores a message.
+type Put struct {
+	Shard         Shard // empty: only the outbox can take it
+	Version       string
+	Subscriptions []string // that get a copy; a queue has one, whose name is empty
+	Target        string   // its name in the outbox; empty: it may not go there
+	Data          []byte
+	Marks         Marks
+	Due           int64
+	DedupeKey     string
+	DedupeUntil   int64
+}
+
+// A Call is a batch of units under construction. What units have in common is
+// defined once, so that a plain send costs two arguments and an
+// acknowledgement three. The zero value is empty and ready.
+type Call struct {
+	Units, Copies, Bytes int
+
+	count    int
+	defs     []any
+	operands []any
+	shards   memo[Shard]
+	units    memo[Unit]
+	holds    memo[holdKey]
+	plans    memo[planKey]
+	shapes   map[string]any
+	shape    []byte
+	shapeAt  int
+}
+
+// A definition is known to the script by its number.
+type definition struct {
+	name      string
+	at        int    // of its last argument in defs
+	low, high string // the IDs that a hold spans
+}
+
+type holdKey struct {
+	mailbox               Mailbox
+	lane, member, dropped string
+	rich                  bool
+}
+
+type planKey struct {
+	shard                 Shard
+	subscriptions, target string
+	priority              int
+	rich                  bool
+}
+
+// A memo finds definitions. The last one is nearly always the next one too.
+type memo[K comparable] struct {
+	all     map[K]*definition
+	lastKey K
+	last    *definition
+}
+
+func (m *memo[K]) find(c *Call, key K, define func() []any) *definition {
+	if m.last != nil && m.lastKey == key {
+		return m.last
+	}
+	d := m.all[key]
+	if d == nil {
+		args := define()
+		c.count++
+		c.defs = append(c.defs, args...)
+		d = &definition{name: strconv.Itoa(c.count), at: len(c.defs) - 1}
+		if m.all == nil {
+			m.all = map[K]*definition{}
+		}
+		m.all[key] = d
+	}
+	m.lastKey, m.last = key, d
+	return d
+}
+
+func (m *memo[K]) reset() {
+	clear(m.all)
+	m.last = nil
+}
+
+// Reset empties the call and keeps its memory.
+func (c *Call) Reset() {
+	clear(c.defs)
+	clear(c.operands)
+	clear(c.shapes)
+	c.Units, c.Copies, c.Bytes, c.count = 0, 0, 0, 0
+	c.defs, c.operands = c.defs[:0], c.operands[:0]
+	c.shards.reset()
+	c.units.reset()
+	c.holds.reset()
+	c.plans.reset()
+}
+
+// Begin starts a unit. Settle and Put add to it, and End ends it.
+func (c *Call) Begin(u Unit) {
+	marker := u.Marker
+	u.Marker = flag(marker != "")
+	d := c.units.find(c, u, func() []any {
+		return []any{"unit", string(u.Home), u.Chain, u.Deadline, u.Marker, flag(u.Forced), flag(u.Bounded)}
+	})
+	c.shape = append(c.shape[:0], d.name...)
+	c.shapeAt = len(c.operands)
+	c.operands = append(c.operands, nil)
+	if marker != "" {
+		c.operands = append(c.operands, marker)
+	}
+}
+
+// Settle adds the end of an entry to the unit.
+func (c *Call) Settle(s *Settle) {
+	e, marks := s.Entry, s.Entry.Marks
+	if s.Return != 0 {
+		marks = s.Marks
+	}
+	key := holdKey{s.Mailbox, e.Lane, s.Member, s.Dropped, !marks.isPlain()}
+	d := c.holds.find(c, key, func() []any {
+		return []any{"hold", string(s.Mailbox.Shard), s.Mailbox.Subscription, e.Lane, s.Member, s.Dropped, flag(key.rich), nil, nil}
+	})
+	if d.low == "" || compareIDs(e.ID, d.low) < 0 {
+		d.low, c.defs[d.at-1] = e.ID, &e.ID
+	}
+	if d.high == "" || compareIDs(e.ID, d.high) > 0 {
+		d.high, c.defs[d.at] = e.ID, &e.ID
+	}
+	c.shape = append(append(c.shape, ' '), d.name...)
+	c.operands = append(c.operands, &e.ID, len(e.Data))
+	if key.rich {
+		c.operands = append(c.operands, marks.encode(), s.Return)
+	}
+	if s.Return != 0 {
+		c.Copies += 3 // it is read and written again
+		c.Bytes += len(e.Data)
+	}
+}
+
+// Put adds a message to the unit.
+func (c *Call) Put(p *Put) {
+	rich := !p.Marks.isPlain() || p.Due != 0 || p.DedupeKey != ""
+	key := planKey{p.Shard, strings.Join(p.Subscriptions, " "), p.Target, p.Marks.Priority, rich}
+	d := c.plans.find(c, key, func() []any {
+		shard := "0"
+		if p.Shard != "" {
+			shard = c.shards.find(c, p.Shard, func() []any { return []any{"shard", string(p.Shard), p.Version} }).name
+		}
+		args := []any{"plan", shard, p.Marks.Priority, p.Target, flag(rich), len(p.Subscriptions)}
+		args = slices.Grow(args, len(p.Subscriptions))
+		for _, name := range p.Subscriptions {
+			args = append(args, name)
+		}
+		return args
+	})
+	c.shape = append(append(c.shape, ' '), d.name...)
+	c.operands = append(c.operands, p.Data)
+	if rich {
+		c.operands = append(c.operands, p.Marks.encode(), p.Due, p.DedupeKey, p.DedupeUntil)
+	}
+	copies := max(1, len(p.Subscriptions))
+	c.Copies += copies
+	c.Bytes += copies * len(p.Data)
+}
+
+// End ends the unit.
+func (c *Call) End() {
+	shape, ok := c.shapes[string(c.shape)]
+	if !ok {
+		if c.shapes == nil {
+			c.shapes = map[string]any{}
+		}
+		shape = string(c.shape)
+		c.shapes[string(c.shape)] = shape
+	}
+	c.operands[c.shapeAt] = shape
+	c.Units++
+}

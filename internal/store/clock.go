@@ -1,0 +1,33 @@
+package store
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// A Clock estimates the time on the Redis server, which delays, expiry and
+// leases follow.
+type Clock struct{ offset atomic.Int64 }
+
+// Now is the server's time.
+func (c *Clock) Now() time.Time { return time.Now().Add(time.Duration(c.offset.Load())).Round(0) }
+
+// Millis is the server's time in the unit that is stored.
+func (c *Clock) Millis() int64 { return (time.Now().UnixNano() + c.offset.Load()) / 1e6 }
+
+// Until is how long it is until the server's clock has passed ms.
+func (c *Clock) Until(ms int64) time.Duration { return time.UnixMilli(ms + 1).Sub(c.Now()) }
+
+// observe takes in that the server's clock read ms between two local instants.
+// An estimate that agrees with this stands, so a slow reply does no harm and
+// synchronised clocks need no offset at all.
+func (c *Clock) observe(ms int64, sent, received time.Time) {
+	least := time.UnixMilli(ms).Sub(received.Round(0))
+	most := time.UnixMilli(ms + 1).Sub(sent.Round(0))
+	switch offset := time.Duration(c.offset.Load()); {
+	case offset < least:
+		c.offset.Store(int64(least))
+	case offset > most:
+		c.offset.Store(int64(most))
+	}
+}

@@ -1,0 +1,98 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+var (
+	// ErrGone means that the shard, mailbox, member or entry does not exist.
+	ErrGone = errors.New("it no longer exists in Redis")
+	// ErrStale means that a shard has changed since it was last declared.
+	ErrStale = errors.New("the destination has changed")
+	// ErrBusy means that a shard holds messages.
+	ErrBusy = errors.New("the destination is not empty")
+)
+
+// A TakenError says why a mailbox cannot be joined or deleted.
+type TakenError struct {
+	Reason string // "exclusive", "mode", "selector", "durable", or empty: it has a consumer
+}
+
+func (e *TakenError) Error() string {
+	switch e.Reason {
+	case "exclusive":
+		return "it takes one consumer at a time and has one"
+	case "mode", "selector":
+		return "its active consumers use another " + e.Reason
+	case "durable":
+		return "it is durable: use a durable mode or another name, or unsubscribe first"
+	default:
+		return "it has a consumer"
+	}
+}
+
+// A CallError is a failure to get an answer from Redis.
+type CallError struct {
+	Err       error
+	Unwritten bool // Redis is known not to have run the command
+	Passing   bool // the same call may succeed later
+}
+
+func (e *CallError) Error() string { return e.Err.Error() }
+func (e *CallError) Unwrap() error { return e.Err }
+
+// IsPassing reports whether err is an outage, which goes away without a change
+// to the call.
+func IsPassing(err error) bool {
+	call, ok := errors.AsType[*CallError](err)
+	return ok && call.Passing
+}
+
+type unreplicatedError struct{ have, want int }
+
+func (e *unreplicatedError) Error() string {
+	return fmt.Sprintf("%d of %d replicas confirmed the write", e.have, e.want)
+}
+
+// refusals are the replies of a server that cannot serve now. They come before
+// a script's first write.
+var refusals = []string{
+	"LOADING", "READONLY", "TRYAGAIN", "CLUSTERDOWN", "MASTERDOWN", "NOREPLICAS", "MOVED ", "ASK ", "BUSY ",
+	"UNBLOCKED", "MISCONF", "NOAUTH", "WRONGPASS", "max number of clients",
+}
+
+func isReply(err error) bool {
+	var reply redis.Error
+	return errors.As(err, &reply)
+}
+
+func isRefusal(err error) bool {
+	if isReply(err) {
+		for _, code := range refusals {
+			if strings.Contains(err.Error(), code) {
+				return true
+			}
+		}
+		return false
+	}
+	op, ok := errors.AsType[*net.OpError](err)
+	return (ok && op.Op == "dial") || errors.Is(err, redis.ErrPoolTimeout)
+}
+
+func (s *Store) failure(ctx context.Context, err error, unwritten bool) error {
+	passing := !isReply(err) || isRefusal(err)
+	if passing && s.server.IsCluster() && !errors.Is(ctx.Err(), context.Canceled) && s.reloading.TryLock() {
+		defer s.reloading.Unlock()
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		s.server.Reload(ctx) // the slot may have moved
+	}
+	return &CallError{Err: err, Unwritten: unwritten, Passing: passing}
+}

@@ -1,0 +1,131 @@
+package store
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A MailboxReport is the state of one mailbox.
+type MailboxReport struct {
+	Subscription string
+	Ready        int64
+	Leased       int64
+	Scheduled    int64 // delayed or backing off
+	Behind       int64 // the head of a group
+	Bytes        int64
+	In, Out      int64         // messages that ever came and went
+	Oldest       time.Duration // for which a message has been ready
+	Overdue      bool          // upkeep has entries to promote or expire
+	Lanes        []string
+	Paused       bool
+	Limits       Limits // in force
+	Overridden   bool   // an operator set a limit
+	Dropped      map[string]int64
+	Consumers    map[string]string // labels by name
+}
+
+// Inspect reports on all mailboxes of a shard, or on the one given.
+func (s *Store) Inspect(ctx context.Context, m Mailbox, all bool) (Description, []MailboxReport, error) {
+	r, err := s.read(ctx, inspectScript, m.Shard, flag(all), m.Subscription)
+	if err := status(r, err); err != nil {
+		return Description{}, nil, err
+	}
+	now, hash := s.observe(r), r.hash()
+	if hash["kind"] == "" {
+		return Description{}, nil, ErrGone
+	}
+	var reports []MailboxReport
+	for list := r.list(); list.more(); {
+		reports = append(reports, readReport(list.list(), now))
+	}
+	return describe(hash), reports, nil
+}
+
+func readReport(r *reply, now int64) MailboxReport {
+	m := MailboxReport{Subscription: r.text(), Ready: r.int(), Leased: r.int(), Behind: r.int(), Scheduled: r.int()}
+	m.Behind -= m.Scheduled
+	for _, id := range r.texts() {
+		ms, _, _ := strings.Cut(id, "-")
+		m.Oldest = max(m.Oldest, time.Duration(now-number(ms))*time.Millisecond)
+	}
+	state := r.hash()
+	m.Bytes, m.In, m.Out = number(state["bytes"]), number(state["in"]), number(state["out"])
+	for _, at := range []int64{number(state["due"]), number(state["expiry"])} {
+		m.Overdue = m.Overdue || (at > 0 && at < now)
+	}
+	m.Lanes, m.Dropped = strings.Fields(state["lanes"]), dropped(state)
+	m.Paused, m.Overridden = state["paused"] != "", state["opLimit"] != "" || state["opRate"] != ""
+	m.Limits = Limits{int(number(state["limit"])), int(number(state["rate"])), time.Duration(number(state["per"])) * time.Millisecond}
+	m.Consumers = map[string]string{}
+	for member, terms := range r.hash() {
+		consumer, _, _ := strings.Cut(member, ".")
+		if f := strings.SplitN(terms, " ", 5); len(f) == 5 {
+			m.Consumers[consumer] = f[4]
+		}
+	}
+	return m
+}
+
+// A Listed entry is one that Page found.
+type Listed struct {
+	Entry
+	Leased bool
+	Due    int64 // if it is scheduled
+}
+
+// Page reads on in a lane, or Aside, from a cursor that is empty at the start
+// and at the end.
+func (s *Store) Page(ctx context.Context, m Mailbox, lane, cursor string, leased bool) (page []Listed, next string, err error) {
+	r, err := s.read(ctx, pageScript, m.Shard, m.Subscription, lane, cursor, flag(leased))
+	if err := status(r, err); err != nil {
+		return nil, "", err
+	}
+	next = r.text()
+	for list := r.list(); list.more(); {
+		entry, note := newEntry(lane, list.text(), list.text(), list.text()), list.text()
+		page = append(page, Listed{Entry: entry, Leased: note == "leased", Due: number(note)})
+	}
+	return page, next, nil
+}
+
+// Purge removes some entries that are not leased. It returns 0 if there are none.
+func (s *Store) Purge(ctx context.Context, m Mailbox) (int64, error) {
+	r, err := s.write(ctx, purgeScript, m.Shard, m.Subscription)
+	if err := status(r, err); err != nil {
+		return 0, err
+	}
+	return r.int(), nil
+}
+
+// A Control is a change that an operator makes to a mailbox.
+type Control []string
+
+// Pause stops or resumes deliveries.
+func Pause(paused bool) Control {
+	if paused {
+		return Control{"paused", "1"}
+	}
+	return Control{"paused", ""}
+}
+
+// SetConcurrency overrides the consumers' global concurrency.
+func SetConcurrency(n int) Control { return Control{"opLimit", strconv.Itoa(n)} }
+
+// SetRate overrides the consumers' rate.
+func SetRate(n int, per time.Duration) Control {
+	return Control{"opRate", strconv.Itoa(n), "opPer", strconv.FormatInt(per.Milliseconds(), 10)}
+}
+
+// ResetLimits lets the consumers' limits count again.
+func ResetLimits() Control { return Control{"opLimit", "", "opRate", "", "opPer", ""} }
+
+// Apply makes the change. It fails with ErrGone.
+func (s *Store) Apply(ctx context.Context, m Mailbox, c Control) error {
+	args := []any{m.Subscription}
+	for _, value := range c {
+		args = append(args, value)
+	}
+	return status(s.write(ctx, controlScript, m.Shard, args...))
+}

@@ -1,0 +1,58 @@
+--- @include flow
+-- Limits on the size of a mailbox. A shard holds maxMessages, maxBytes and whenFull.
+
+local function held(box)
+  box.count = box.count or count_all(box) - box.came + box.went
+  return box.count + box.came - box.went
+end
+
+local function exceeds(shard, box, messages, bytes)
+  return (shard.max_messages > 0 and held(box) + messages > shard.max_messages)
+    or (shard.max_bytes > 0 and box.bytes + bytes > shard.max_bytes)
+end
+
+local function has_room(shard, box, size)
+  if shard.max_bytes > 0 and size > shard.max_bytes then return false end
+  if exceeds(shard, box, 1, size) then expire(box) end
+  return shard.evicts or not exceeds(shard, box, 1, size)
+end
+
+local function is_older(a, b)
+  local a_ms, a_seq = string.match(a, '^(%d+)-(%d+)$')
+  local b_ms, b_seq = string.match(b, '^(%d+)-(%d+)$')
+  if a_ms ~= b_ms then return tonumber(a_ms) < tonumber(b_ms) end
+  return tonumber(a_seq) < tonumber(b_seq)
+end
+
+-- Of each priority, a returned message is older than the fresh ones.
+local function victim_in_lanes(shard, box)
+  local lane, id, e
+  for _, name in ipairs(words(box.lanes)) do
+    local item = unread(lane_key(box, name), 1)[1]
+    local candidate = item and entry_of(item, name)
+    if candidate and not is_protected(box, candidate) then
+      if not e or (candidate.priority ~= e.priority and (shard.when_full == 'remove-low-priority' or is_older(item[1], id))) then
+        lane = name
+        id = item[1]
+        e = candidate
+      end
+    end
+  end
+  return lane, id, e
+end
+
+-- Evicts until the mailbox is within its limits again. What is ready goes
+-- first, then what is scheduled, then the newcomer if it waits behind its group.
+local function evict(shard, box, newcomer)
+  for _ = 1, 100 do
+    if not exceeds(shard, box, 0, 0) then return end
+    local lane, id, e = victim_in_lanes(shard, box)
+    if not e then
+      lane = 'a'
+      id = call('ZRANGE', box.key .. ':schedule', 0, 0)[1] or newcomer
+      e = id and load_entry(box, 'a', id)
+    end
+    if not e or is_protected(box, e) then return end
+    drop(box, lane, id, e, 'evicted')
+  end
+end

@@ -1,0 +1,96 @@
+--- @include flow
+-- A member is one connection of a consumer. The sorted set "members" holds the
+-- end of its lease, which covers every entry pending under its name. The hash
+-- "terms" holds what it asked for: exclusive, concurrency, rate, per, label.
+
+local function terms_of(text)
+  local exclusive, limit, rate, per = string.match(text or '', '^(%d) (%d+) (%d+) (%d+) ')
+  return { exclusive = exclusive == '1', limit = number(limit), rate = number(rate), per = number(per) }
+end
+
+-- Works out the limits in force: the operator's, or else the strictest member's.
+local function set_gate(box)
+  local limit, rate, per = 0, 0, 0
+  for _, text in ipairs(call('HVALS', box.key .. ':terms')) do
+    local t = terms_of(text)
+    if t.limit > 0 and (limit == 0 or t.limit < limit) then limit = t.limit end
+    if t.rate > 0 and (rate == 0 or t.rate / t.per < rate / per) then
+      rate = t.rate
+      per = t.per
+    end
+  end
+  local s = call('HMGET', box.key, 'paused', 'opLimit', 'opRate', 'opPer', 'gate', 'limit', 'rate', 'per')
+  if s[2] then limit = number(s[2]) end
+  if s[3] then
+    rate = number(s[3])
+    per = number(s[4])
+  end
+  local gate = s[1] and 'paused' or (limit > 0 or rate > 0) and 'limited' or ''
+  if gate ~= (s[5] or '') or limit ~= number(s[6]) or rate ~= number(s[7]) or per ~= number(s[8]) then
+    call('HSET', box.key, 'gate', gate, 'limit', int(limit), 'rate', int(rate), 'per', int(per), 'next', '0')
+    box.alarm = true
+  end
+end
+
+-- Without its bell a member can read no more: every read names the bell.
+local function expel(box, member)
+  call('DEL', bell_key(box, member))
+  call('ZREM', box.key .. ':members', member)
+  call('HDEL', box.key .. ':terms', member)
+  for _, lane in ipairs(words(box.lanes)) do
+    local key = lane_key(box, lane)
+    if #pending(key, '-', '+', 1, member) == 0 then call('XGROUP', 'DELCONSUMER', key, GROUP, member) end
+  end
+  set_gate(box)
+  spend(0)
+end
+
+-- Takes one entry from its holder. Only the loss of an entry that ran alone
+-- uses an attempt: any other may have been a bystander.
+local function take_back(box, lane, id, crashed)
+  local key, e = lane_key(box, lane), load_entry(box, lane, id)
+  call('XACK', key, GROUP, id)
+  spend(e and #e.m or 0)
+  if not e then
+    call('HDEL', box.key .. ':doubt', lane .. '/' .. id)
+    box.stirred = true
+    return count_drop(box.key, 'lost')
+  end
+  local alone = call('HGET', box.key .. ':doubt', lane .. '/' .. id) == 'alone'
+  unindex(box, e, lane, id)
+  call('XDEL', key, id)
+  if crashed then
+    e.deliveries = e.deliveries + 1
+    e.losses = e.losses + 1
+    if alone then
+      e.attempts = e.attempts + 1
+      set_flag(e, 'c')
+    end
+  end
+  set_flag(e, 'r')
+  set_flag(e, 'd')
+  write_marks(e)
+  send_back(box, lane, e)
+end
+
+-- Recovers what is pending under names that are no longer members.
+local function recover(box)
+  for _, lane in ipairs(words(box.lanes)) do
+    local key = lane_key(box, lane)
+    for _, holder in ipairs(pending(key)[4] or {}) do
+      if not call('ZSCORE', box.key .. ':members', holder[1]) then
+        for _, p in ipairs(pending(key, '-', '+', math.max(1, math.ceil(budget)), holder[1])) do
+          if budget <= 0 then return end
+          take_back(box, lane, p[1], true)
+        end
+        if budget <= 0 then return end
+        call('XGROUP', 'DELCONSUMER', key, GROUP, holder[1])
+      end
+    end
+  end
+end
+
+local function expel_lapsed(box)
+  for _, member in ipairs(due_members(box.key .. ':members')) do expel(box, member) end
+  recover(box)
+end

@@ -1,0 +1,41 @@
+--- @include flow
+-- A shard's hash has a field sub:<name> per subscription: a mode, a space and
+-- the selector. A queue has one mailbox, whose name is empty.
+
+local function subscriptions(base)
+  local kind = call('HGET', base, 'kind')
+  if kind == 'queue' then return { '' } end
+  local list = {}
+  for _, field in ipairs(call('HKEYS', base)) do
+    if string.sub(field, 1, 4) == 'sub:' then list[#list + 1] = string.sub(field, 5) end
+  end
+  return list
+end
+
+local function subscription(base, sub) return string.match(call('HGET', base, 'sub:' .. sub) or '', '^(%S+) (.*)$') end
+
+local function is_durable(mode) return mode ~= 'transient' and mode ~= 'broadcast' end
+
+local function create_mailbox(base, sub)
+  local key = base .. ':m:' .. sub
+  if call('HSETNX', key, 'lanes', '4') == 1 then create_stream(key .. ':4') end
+  return mailbox(base, sub)
+end
+
+local function live_members(box) return call('ZRANGEBYSCORE', box.key .. ':members', int(now), '+inf') end
+
+-- Deletes a mailbox with all it holds. Version is the shard's new version.
+local function delete_mailbox(box, version)
+  local lost = count_all(box)
+  if lost > 0 then count_drop(box.base, 'ended', lost) end
+  for _, member in ipairs(call('ZRANGE', box.key .. ':members', 0, -1)) do call('UNLINK', bell_key(box, member)) end
+  for _, part in ipairs(words(box.lanes .. ' aside schedule expiry doubt groups members terms')) do
+    call('UNLINK', box.key .. ':' .. part)
+  end
+  call('UNLINK', box.key)
+  call('HDEL', box.base, 'sub:' .. box.sub)
+  call('HSET', box.base, 'version', version)
+  box.deleted = true
+  boxes[box.key] = nil
+  spend(0)
+end

@@ -1,0 +1,43 @@
+-- Reads a page of one lane, or of the entries that wait aside, and changes nothing.
+--
+-- ARGV: subscription, lane, cursor (empty at first), whether to include leased
+-- entries. Returns "gone", or "ok", the next cursor (empty at the end), and ID,
+-- m, x and a note for each entry. The note is "leased", a due time, or empty.
+--- @include entry
+
+local box, lane, cursor = mailbox(KEYS[1], ARGV[1]), ARGV[2], ARGV[3]
+if not box then return { 'gone' } end
+local count, found = fits(box, 200), {}
+
+local function add(id, m, x, note)
+  for _, value in ipairs({ id, m, x, note }) do found[#found + 1] = value end
+end
+
+if lane == 'a' then
+  local page = call('HSCAN', box.key .. ':aside', cursor == '' and '0' or cursor, 'COUNT', count)
+  for i = 1, #page[2], 2 do
+    local id, e = page[2][i], entry_aside(page[2][i + 1])
+    add(id, e.m, e.x, int(number(call('ZSCORE', box.key .. ':schedule', id))))
+  end
+  return { 'ok', page[1] == '0' and '' or page[1], found }
+end
+
+local key = box.key .. ':' .. lane
+local function parts(id)
+  local ms, seq = string.match(id, '^(%d+)-?(%d*)$')
+  return number(ms), number(seq)
+end
+local edge = handed_out(key)
+local edge_ms, edge_seq = parts(edge)
+local function is_handed_out(id)
+  local ms, seq = parts(id)
+  return ms < edge_ms or (ms == edge_ms and seq <= edge_seq)
+end
+
+if ARGV[4] ~= '1' and (cursor == '' or is_handed_out(cursor)) then cursor = edge end
+local items = call('XRANGE', key, cursor == '' and '-' or '(' .. cursor, '+', 'COUNT', count)
+for _, item in ipairs(items) do
+  local m, x = fields_of(item)
+  add(item[1], m, x, is_handed_out(item[1]) and 'leased' or '')
+end
+return { 'ok', #items == count and items[count][1] or '', found }

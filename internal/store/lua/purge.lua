@@ -1,0 +1,27 @@
+-- Removes some of a mailbox's entries that are not leased.
+-- ARGV: subscription. Returns "gone", or "ok" or "more" and how many went.
+--- @include flow
+
+local box = mailbox(KEYS[1], ARGV[1])
+if not box then return { 'gone' } end
+pass_maxmemory()
+
+local count = 0
+local function purge(lane, id, e)
+  if e and budget > 0 then
+    remove(box, lane, id, e)
+    count = count + 1
+  end
+end
+
+for _, id in ipairs(call('HRANDFIELD', box.key .. ':aside', 400) or {}) do
+  purge('a', id, budget > 0 and load_entry(box, 'a', id))
+end
+for _, lane in ipairs(words(box.lanes)) do
+  for _, item in ipairs(budget > 0 and unread(lane_key(box, lane), fits(box, 400)) or {}) do
+    purge(lane, item[1], entry_of(item, lane))
+  end
+end
+if count > 0 then count_drop(box.key, 'purged', count) end
+finish()
+return { count > 0 and 'more' or 'ok', count }

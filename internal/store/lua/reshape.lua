@@ -1,0 +1,33 @@
+-- Changes the kind or the number of partitions of an empty shard, and makes its
+-- consumers join again. A shard past the new number of partitions is deleted.
+--
+-- ARGV: whether to change anything, new version, kind, partitions.
+-- Returns "ok" or "busy".
+--- @include subscriptions
+
+local base, version, kind = KEYS[1], ARGV[2], ARGV[3]
+local s = call('HMGET', base, 'kind', 'partition')
+if not s[1] then return { 'ok' } end
+for _, sub in ipairs(subscriptions(base)) do
+  local box = mailbox(base, sub)
+  if box and count_all(box) > 0 then return { 'busy' } end
+end
+if call('EXISTS', base .. ':out') == 1 then return { 'busy' } end
+if ARGV[1] ~= '1' then return { 'ok' } end
+
+pass_maxmemory()
+local surplus = number(s[2]) >= tonumber(ARGV[4])
+for _, box in ipairs(box_list) do
+  if surplus or kind ~= s[1] then
+    delete_mailbox(box, version)
+  else
+    for _, member in ipairs(call('ZRANGE', box.key .. ':members', 0, -1)) do call('DEL', bell_key(box, member)) end
+  end
+end
+if surplus then
+  call('UNLINK', base, base .. ':dedupe', base .. ':markers')
+else
+  call('HSET', base, 'kind', kind, 'partitions', ARGV[4], 'version', version)
+  if kind == 'queue' then create_mailbox(base, '') end
+end
+return { 'ok' }

@@ -1,0 +1,114 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/eilbote/eilbote/internal/address"
+)
+
+// A Member is one connection of a consumer to one mailbox. Its lease covers
+// every entry that is pending under its name.
+type Member struct {
+	Mailbox
+	Name string // the consumer's name, a dot, and something unique
+}
+
+// Limits bound the deliveries of a mailbox over all processes. Zero is no limit.
+type Limits struct {
+	Concurrency int
+	Rate        int
+	Per         time.Duration
+}
+
+// Terms are what a member asks of its mailbox.
+type Terms struct {
+	Topic    bool
+	Mode     Mode
+	Selector string // of a topic's subscription
+	Limits   Limits
+	SQL      bool   // it commits SQL before it acknowledges
+	Label    string // for people
+}
+
+// Join adds a member and reports whether its subscription had to be created. It
+// fails with ErrStale or a TakenError.
+func (s *Store) Join(ctx context.Context, m Member, lease time.Duration, t Terms) (created bool, err error) {
+	consumer, _, _ := strings.Cut(m.Name, ".")
+	terms := fmt.Sprintf("%s %d %d %d %s",
+		flag(t.Mode == Exclusive), t.Limits.Concurrency, t.Limits.Rate, t.Limits.Per.Milliseconds(), t.Label)
+	r, err := s.write(ctx, joinScript, m.Shard, address.Kind(t.Topic), m.Subscription, string(t.Mode), t.Selector,
+		consumer, m.Name, lease.Milliseconds(), terms, flag(t.SQL), newToken())
+	if err := status(r, err); err != nil {
+		return false, err
+	}
+	return r.int() == 1, nil
+}
+
+// Leave ends a member's reads and gives back what is pending under its name,
+// except the entries at the places to keep. With none to keep, the member ends.
+func (s *Store) Leave(ctx context.Context, m Member, keep []string) error {
+	args := []any{m.Subscription, m.Name, newToken()}
+	for _, place := range keep {
+		args = append(args, place)
+	}
+	for {
+		r, err := s.read(ctx, leaveScript, m.Shard, args...)
+		if err != nil || r.text() != "more" {
+			return err
+		}
+	}
+}
+
+// Ring ends a member's blocking read.
+func (s *Store) Ring(ctx context.Context, m Member) error {
+	return status(s.read(ctx, ringScript, m.Shard, m.Subscription, m.Name))
+}
+
+// RunAlone notes that a crash from now on counts against the entry. It fails
+// with ErrGone if the member no longer holds it.
+func (s *Store) RunAlone(ctx context.Context, m Member, e *Entry) error {
+	return status(s.read(ctx, aloneScript, m.Shard, m.Subscription, m.Name, e.Lane, e.ID))
+}
+
+// An UpkeepReport is what a step of upkeep found.
+type UpkeepReport struct {
+	More    bool // another step is due at once
+	Version string
+	Due     int64    // the next scheduled time, or 0
+	Expiry  int64    // the next expiry, or 0
+	Gone    []string // members whose lease could not be renewed
+	Targets []string // of the shard's outbox
+}
+
+// Upkeep renews leases, promotes and expires. Up to sweepUntil it also recovers
+// the entries of members whose lease has run out, and ends their subscriptions.
+func (s *Store) Upkeep(ctx context.Context, shard Shard, lease time.Duration, sweepUntil int64, members []Member) (UpkeepReport, error) {
+	args := []any{lease.Milliseconds(), sweepUntil, newToken()}
+	for _, m := range members {
+		args = append(args, m.Subscription, m.Name)
+	}
+	r, err := s.read(ctx, upkeepScript, shard, args...)
+	if err != nil {
+		return UpkeepReport{}, err
+	}
+	more := r.text() == "more"
+	s.observe(r)
+	return UpkeepReport{More: more, Version: r.text(), Due: r.int(), Expiry: r.int(), Gone: r.texts(), Targets: r.texts()}, nil
+}
+
+// Unsettled returns the first bytes of each message in a mailbox that is in
+// doubt or has been leased for long. It fails with ErrBusy if they are too many.
+func (s *Store) Unsettled(ctx context.Context, m Mailbox, long time.Duration) ([]string, error) {
+	r, err := s.write(ctx, unsettledScript, m.Shard, m.Subscription, long.Milliseconds())
+	if err != nil {
+		return nil, err
+	}
+	if r.text() == "more" {
+		return nil, ErrBusy
+	}
+	s.observe(r)
+	return r.texts(), nil
+}

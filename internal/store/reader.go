@@ -1,0 +1,266 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	blockFor     = 2 * time.Second
+	readPatience = blockFor + 3*time.Second
+	fetchBytes   = 8_000_000 // about the most that one read returns
+	chosenLane   = "t"       // where entries that a selector chose are pending
+)
+
+// A Gate says whether a mailbox's entries may be read freely.
+type Gate string
+
+// The gates. Behind any but Open, only Take and Choose may fetch.
+const (
+	Open    Gate = ""
+	Paused  Gate = "paused"
+	Limited Gate = "limited"
+)
+
+// A Fetch is the result of a read.
+type Fetch struct {
+	Entries []Entry
+	Gate    Gate
+	Due     int64         // the mailbox's next scheduled time, or 0
+	Dry     bool          // there was less than asked for
+	Floor   string        // if not dry, the most urgent lane that may hold more
+	Wait    time.Duration // until the rate allows more; otherwise the bell rings
+	Rang    bool          // the bell has rung: Take comes next
+	Tried   int           // how many of the chosen entries are dealt with
+}
+
+// A Reader fetches for one member, on a connection of its own. It never dials
+// again: the next connection could lead to a server that issues the same IDs
+// for other messages. So after any error the member must be replaced. Only
+// Close may be called during another method.
+type Reader struct {
+	store  *Store
+	member Member
+	conn   *redis.Client
+	node   *redis.Client // conn, with time for a blocking read
+	bell   string
+	lanes  []string // in reading order
+	keys   []string // of the lanes
+	list   string   // the lanes as stored
+	big    int64
+}
+
+// NewReader returns the reader of a member that has joined.
+func (s *Store) NewReader(ctx context.Context, m Member) (*Reader, error) {
+	conn, err := s.server.Dedicated(ctx, string(m.Shard))
+	if err != nil {
+		return nil, s.failure(ctx, err, true)
+	}
+	conn.AddHook(&dialOnce{})
+	return &Reader{store: s, member: m, conn: conn, node: conn.WithTimeout(readPatience), bell: m.key() + ":bell:" + m.Name}, nil
+}
+
+// Close ends the connection, and a read that is blocked on it.
+func (r *Reader) Close() { _ = r.conn.Close() }
+
+// Take leases up to n entries, strictly by urgency and within the mailbox's
+// limits. It clears the bell, even if n is zero. With ring, a fetch that is dry
+// makes the bell ring when there may be more.
+func (r *Reader) Take(ctx context.Context, n int, ring bool) (Fetch, error) {
+	manner := "glance"
+	if ring {
+		manner = "take"
+	}
+	return r.take(ctx, []any{r.member.Subscription, r.member.Name, n, manner})
+}
+
+// Choose is Take among the given entries, which Scan found.
+func (r *Reader) Choose(ctx context.Context, n int, chosen []Entry) (Fetch, error) {
+	args := []any{r.member.Subscription, r.member.Name, n, "choose"}
+	for i := range chosen {
+		args = append(args, chosen[i].Lane, chosen[i].ID)
+	}
+	return r.take(ctx, args)
+}
+
+func (r *Reader) take(ctx context.Context, args []any) (Fetch, error) {
+	shard := r.member.Shard
+	reply, err := r.store.runOn(ctx, r.node, takeScript, false, takeScript.command(shard, string(shard), args))
+	if err := status(reply, err); err != nil {
+		return Fetch{}, err
+	}
+	r.store.observe(reply)
+	f := r.learn(reply)
+	f.Dry, f.Wait, f.Tried = reply.int() == 1, time.Duration(reply.int())*time.Millisecond, int(reply.int())
+	for list := reply.list(); list.more(); {
+		f.Entries = append(f.Entries, newEntry(list.text(), list.text(), list.text(), list.text()))
+	}
+	if !f.Dry && len(f.Entries) > 0 {
+		f.Floor = f.Entries[len(f.Entries)-1].Lane
+	}
+	return f, r.confirm(ctx, f)
+}
+
+// learn reads the lanes, the largest entry, the next due time and the gate.
+func (r *Reader) learn(state *reply) Fetch {
+	if list := state.text(); list != r.list {
+		r.list, r.keys = list, nil
+		r.lanes = slices.DeleteFunc(strings.Fields(list), func(lane string) bool { return lane == chosenLane })
+		for _, lane := range r.lanes {
+			r.keys = append(r.keys, r.member.key()+":"+lane)
+		}
+	}
+	r.big = state.int()
+	return Fetch{Due: state.int(), Gate: Gate(state.text())}
+}
+
+// Lanes are the mailbox's lanes in reading order, as of the last fetch.
+func (r *Reader) Lanes() []string { return r.lanes }
+
+// Read leases up to n entries from each lane down to floor, and keeps their
+// bodies out of Lua. Without a floor it reads all lanes, and waits a while if
+// they are empty. It does not heed the gate, but reports it.
+func (r *Reader) Read(ctx context.Context, n int, floor string) (Fetch, error) {
+	n = r.fits(n)
+	keys := r.keys
+	if i := slices.Index(r.lanes, floor); i >= 0 {
+		keys = keys[:i+1]
+	}
+	pipe := r.node.Pipeline()
+	read := r.readGroup(ctx, n, floor == "", keys)
+	_ = pipe.Process(ctx, read)
+	state := pipe.HMGet(ctx, r.member.key(), "lanes", "big", "due", "gate")
+	_, _ = pipe.Exec(ctx) // each command keeps its error
+	if err := errors.Join(r.readError(ctx, read.Err()), r.readError(ctx, state.Err())); err != nil {
+		return Fetch{}, err
+	}
+	f := r.learn(&reply{values: state.Val()})
+	f.Entries, f.Floor, f.Rang = r.entries(read.Val(), n)
+	f.Dry = f.Floor == ""
+	return f, r.confirm(ctx, f)
+}
+
+// Await waits a while for the bell, and reports whether it rang.
+func (r *Reader) Await(ctx context.Context) (bool, error) {
+	read := r.readGroup(ctx, 1, true, nil)
+	_ = r.node.Process(ctx, read)
+	return len(read.Val()) > 0, r.readError(ctx, read.Err())
+}
+
+// readGroup names the bell first. A member that was swept has none, so the read
+// fails before it leases anything.
+func (r *Reader) readGroup(ctx context.Context, n int, block bool, keys []string) *redis.XStreamSliceCmd {
+	args := append(make([]any, 0, 11+2*len(keys)), "XREADGROUP", "GROUP", group, &r.member.Name, "COUNT", n)
+	if block {
+		args = append(args, "BLOCK", blockFor.Milliseconds())
+	}
+	args = append(args, "STREAMS", &r.bell)
+	for i := range keys {
+		args = append(args, &keys[i])
+	}
+	for range len(keys) + 1 {
+		args = append(args, ">")
+	}
+	return redis.NewXStreamSliceCmd(ctx, args...)
+}
+
+// Scan returns the entries after each given lane's cursor without leasing them,
+// and the most that it returns of one lane.
+func (r *Reader) Scan(ctx context.Context, cursors map[string]string) ([]Entry, int, error) {
+	page, lanes := r.fits(500), slices.Collect(maps.Keys(cursors))
+	args := []any{"XREAD", "COUNT", page, "STREAMS"}
+	for _, lane := range lanes {
+		args = append(args, r.member.key()+":"+lane)
+	}
+	for _, lane := range lanes {
+		args = append(args, cursors[lane])
+	}
+	read := redis.NewXStreamSliceCmd(ctx, args...)
+	_ = r.node.Process(ctx, read)
+	entries, _, _ := r.entries(read.Val(), page)
+	return entries, page, r.readError(ctx, read.Err())
+}
+
+func (r *Reader) fits(n int) int { return max(1, min(n, int(fetchBytes/(r.big+1)))) }
+
+// entries also returns the first lane that filled its count.
+func (r *Reader) entries(streams []redis.XStream, count int) (entries []Entry, full string, rang bool) {
+	for _, stream := range streams {
+		if stream.Stream == r.bell {
+			rang = len(stream.Messages) > 0
+			continue
+		}
+		lane := stream.Stream[strings.LastIndexByte(stream.Stream, ':')+1:]
+		if full == "" && len(stream.Messages) >= count {
+			full = lane
+		}
+		entries = slices.Grow(entries, len(stream.Messages))
+		for _, m := range stream.Messages {
+			data, marks := fieldsOf(m.Values)
+			entries = append(entries, newEntry(lane, m.ID, data, marks))
+		}
+	}
+	return entries, full, rang
+}
+
+// fieldsOf returns an entry's message and marks. The fields of an entry that is
+// not ours become its message.
+func fieldsOf(values map[string]any) (data, marks string) {
+	data, ours := values["m"].(string)
+	marks, marked := values["x"].(string)
+	if ours && (len(values) == 1 || (marked && len(values) == 2)) {
+		return data, marks
+	}
+	var fields []string
+	for _, field := range slices.Sorted(maps.Keys(values)) {
+		value, _ := values[field].(string)
+		fields = append(fields, field, value)
+	}
+	return strings.Join(fields, "\n"), ""
+}
+
+func (r *Reader) readError(ctx context.Context, err error) error {
+	switch {
+	case err == nil || errors.Is(err, redis.Nil):
+		return nil
+	case isReply(err) && (strings.Contains(err.Error(), "NOGROUP") || strings.Contains(err.Error(), "no longer exists")):
+		return ErrGone
+	default:
+		return r.store.failure(ctx, err, false)
+	}
+}
+
+// confirm makes a fetch count only once it is replicated. Otherwise a handler
+// could act on a message that a failover then undoes.
+func (r *Reader) confirm(ctx context.Context, f Fetch) error {
+	if r.store.replicas == 0 || len(f.Entries) == 0 {
+		return nil
+	}
+	return r.readError(ctx, r.store.awaitReplicas(ctx, r.node.Pipeline(), r.bell))
+}
+
+// dialOnce is a hook that lets a client connect a single time.
+type dialOnce struct{ used atomic.Bool }
+
+func (d *dialOnce) DialHook(next redis.DialHook) redis.DialHook {
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if d.used.Swap(true) {
+			return nil, errors.New("the connection was lost")
+		}
+		return next(ctx, network, addr)
+	}
+}
+
+func (*dialOnce) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+
+func (*dialOnce) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}

@@ -1,0 +1,171 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/eilbote/eilbote/internal/address"
+)
+
+// A Mode is the kind of a subscription.
+type Mode string
+
+// The modes. A subscription is Ahead until its first consumer joins.
+const (
+	Durable   Mode = "durable"
+	Exclusive Mode = "exclusive"
+	Transient Mode = "transient"
+	Broadcast Mode = "broadcast"
+	Ahead     Mode = "ahead"
+)
+
+// IsDurable reports whether the subscription outlives its consumers.
+func (m Mode) IsDurable() bool { return m != Transient && m != Broadcast }
+
+// A Subscription is a topic's mailbox and what enters it.
+type Subscription struct {
+	Name     string
+	Mode     Mode
+	Selector string
+}
+
+// Settings are stored with a destination. Declare leaves a zero one as it is.
+type Settings struct {
+	Configured  bool  // configuration, not code, set the kind
+	MaxMessages int64 // negative: remove the limit
+	MaxBytes    int64
+	WhenFull    string
+	Dead        string // the dead queue as a target, or "none"
+	KeepDropped *bool
+}
+
+// A Description is what is stored about a shard.
+type Description struct {
+	Version    string
+	Topic      bool
+	Partitions int
+	Settings
+	Subscriptions []Subscription
+	Dropped       map[string]int64 // by reason, of messages that entered no mailbox or ended with theirs
+}
+
+// How says what Declare may change.
+type How string
+
+// The ways to declare.
+const (
+	Read   How = "read"   // nothing; a missing shard is ErrGone
+	Create How = "create" // a missing shard
+	Update How = "update" // also the settings and subscriptions of one of the same kind
+)
+
+// Declare returns the description of a shard, and whether it had to be created.
+func (s *Store) Declare(ctx context.Context, name string, partition int, how How, want Description) (Description, bool, error) {
+	settings := want.fields()
+	args := append([]any{string(how), newToken(), address.Kind(want.Topic), partition, max(1, want.Partitions), len(settings) / 2}, settings...)
+	for _, sub := range want.Subscriptions {
+		args = append(args, sub.Name, string(sub.Mode)+" "+sub.Selector)
+	}
+	run := s.read
+	if how == Update {
+		run = s.write
+	}
+	r, err := run(ctx, declareScript, s.Shard(name, partition), args...)
+	if err != nil {
+		return Description{}, false, err
+	}
+	if r.text() == "gone" {
+		return Description{}, false, ErrGone
+	}
+	created := r.int() == 1
+	return describe(r.hash()), created, nil
+}
+
+func (s Settings) fields() []any {
+	var fields []any
+	add := func(set bool, field, value string) {
+		if set {
+			fields = append(fields, field, value)
+		}
+	}
+	add(s.Configured, "configured", "1")
+	add(s.MaxMessages != 0, "maxMessages", strconv.FormatInt(max(0, s.MaxMessages), 10))
+	add(s.MaxBytes != 0, "maxBytes", strconv.FormatInt(max(0, s.MaxBytes), 10))
+	add(s.WhenFull != "", "whenFull", s.WhenFull)
+	add(s.Dead != "", "dead", s.Dead)
+	add(s.KeepDropped != nil, "keepDropped", flag(s.KeepDropped != nil && *s.KeepDropped))
+	return fields
+}
+
+func describe(hash map[string]string) Description {
+	d := Description{
+		Version: hash["version"], Topic: hash["kind"] == "topic", Partitions: max(1, int(number(hash["partitions"]))),
+		Settings: Settings{
+			Configured: hash["configured"] == "1", MaxMessages: number(hash["maxMessages"]), MaxBytes: number(hash["maxBytes"]),
+			WhenFull: hash["whenFull"], Dead: hash["dead"], KeepDropped: new(hash["keepDropped"] == "1"),
+		},
+		Dropped: dropped(hash),
+	}
+	for field, value := range hash {
+		if name, ok := strings.CutPrefix(field, "sub:"); ok {
+			mode, selector, _ := strings.Cut(value, " ")
+			d.Subscriptions = append(d.Subscriptions, Subscription{name, Mode(mode), selector})
+		}
+	}
+	slices.SortFunc(d.Subscriptions, func(a, b Subscription) int { return strings.Compare(a.Name, b.Name) })
+	return d
+}
+
+func dropped(hash map[string]string) map[string]int64 {
+	counts := map[string]int64{}
+	for field, value := range hash {
+		if reason, ok := strings.CutPrefix(field, "dropped:"); ok {
+			counts[reason] = number(value)
+		}
+	}
+	return counts
+}
+
+// Reshape changes the kind and the number of partitions of a shard, or only
+// checks that it could. A shard that holds messages is ErrBusy.
+func (s *Store) Reshape(ctx context.Context, shard Shard, apply, topic bool, partitions int) error {
+	r, err := s.write(ctx, reshapeScript, shard, flag(apply), newToken(), address.Kind(topic), partitions)
+	return status(r, err)
+}
+
+// Unsubscribe deletes a subscription with its backlog. It fails with ErrGone or
+// a TakenError.
+func (s *Store) Unsubscribe(ctx context.Context, m Mailbox) error {
+	return status(s.write(ctx, unsubscribeScript, m.Shard, m.Subscription, newToken()))
+}
+
+// Destroy deletes a shard. It returns how many messages ended with it, and the
+// targets for which its outbox, which stays, still holds some.
+func (s *Store) Destroy(ctx context.Context, shard Shard, despiteConsumers bool) (ended int64, targets []string, err error) {
+	r, err := s.write(ctx, destroyScript, shard, flag(despiteConsumers))
+	if err := status(r, err); err != nil {
+		return 0, nil, err
+	}
+	return r.int(), r.texts(), nil
+}
+
+// status turns the first value of a reply into an error.
+func status(r *reply, err error) error {
+	if err != nil {
+		return err
+	}
+	switch r.text() {
+	case "gone":
+		return ErrGone
+	case "stale":
+		return ErrStale
+	case "busy":
+		return ErrBusy
+	case "taken":
+		return &TakenError{Reason: r.text()}
+	default:
+		return nil
+	}
+}
