@@ -19,6 +19,11 @@ type Destination address.Address
 // DMQ is the default dead message queue. It is an ordinary queue.
 var DMQ = Queue("DMQ")
 
+// DeadNotices is the topic that hears of every death, so that an alerting
+// listener need not consume the evidence. A notice is an empty message with the
+// dead properties, whose CorrelationID is the ID of the message that died.
+var DeadNotices = Topic("DMQ.Notices")
+
 // Queue names a destination that gives each message to one consumer.
 func Queue(name string) Destination { return Destination(address.Logical(name, false)) }
 

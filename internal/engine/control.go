@@ -1,0 +1,159 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/eilbote/eilbote/internal/address"
+	"github.com/eilbote/eilbote/internal/store"
+	"github.com/eilbote/eilbote/message"
+)
+
+// mailboxes returns a mailbox's part of each partition, and its state. With
+// create, a destination that was never used comes into being.
+func (c *Client) mailboxes(ctx context.Context, d message.Destination, subscription string, create bool) (target, []store.Mailbox, Status, error) {
+	t, err := c.resolveOpen(d)
+	if err == nil && create {
+		var root *view
+		if root, err = t.await(ctx, t.topic); err == nil {
+			for partition := 1; partition < root.Partitions && err == nil; partition++ {
+				_, err = t.view(ctx, partition, t.topic)
+			}
+		}
+	}
+	if err != nil {
+		return t, nil, Status{}, err
+	}
+	s, sub, err := t.mailboxStatus(ctx, subscription)
+	if isEnded(err) && !t.topic && !t.temporary {
+		return t, nil, s, nil
+	} else if err != nil {
+		return t, nil, s, err
+	} else if len(s.Mailboxes) == 0 {
+		return t, nil, s, noSubscription(t.name, sub)
+	}
+	parts := make([]store.Mailbox, s.Partitions)
+	for partition := range parts {
+		parts[partition] = store.Mailbox{Shard: t.link.store.Shard(t.name, partition), Subscription: sub}
+	}
+	t.topic = s.Topic
+	return t, parts, s, nil
+}
+
+// Control applies an operator's change to a mailbox. Concurrency is the global
+// concurrency that it sets, if any.
+func (c *Client) Control(ctx context.Context, d message.Destination, subscription string, change store.Control, concurrency int) error {
+	t, parts, _, err := c.mailboxes(ctx, d, subscription, true)
+	if err != nil {
+		return err
+	}
+	if concurrency > 0 && concurrency < len(parts) {
+		return fmt.Errorf("a global concurrency of %d cannot be shared by %d partitions: raise it to %[2]d", concurrency, len(parts))
+	}
+	for _, m := range parts {
+		err := t.link.persist(ctx, func(ctx context.Context) error { return t.link.store.Apply(ctx, m, change) })
+		if errors.Is(err, store.ErrGone) {
+			return noSubscription(t.name, m.Subscription)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Purge removes a mailbox's messages, except those in flight, and tells progress
+// the running count. It stops once it has removed about as many as there were,
+// so that a busy sender cannot keep it going.
+func (c *Client) Purge(ctx context.Context, d message.Destination, subscription string, progress func(int64)) (int64, error) {
+	t, parts, s, err := c.mailboxes(ctx, d, subscription, false)
+	var purged int64
+	for _, m := range parts {
+		for n, before := int64(1), purged; n > 0 && err == nil; {
+			n, err = t.link.store.Purge(ctx, m)
+			if purged += n; progress != nil {
+				progress(purged)
+			}
+			if was := s.Mailboxes[0]; purged-before >= was.Ready+was.Scheduled+was.Behind {
+				break
+			}
+		}
+	}
+	return purged, err
+}
+
+// Unsubscribe deletes a subscription with its backlog.
+func (c *Client) Unsubscribe(ctx context.Context, topic message.Destination, subscription string) error {
+	t, parts, _, err := c.mailboxes(ctx, topic, subscription, false)
+	if err == nil && !t.topic {
+		err = fmt.Errorf("%q is a queue, which has no subscriptions", t.name)
+	}
+	// The first partition goes last: while it has the subscription, a call that
+	// was cut short can be repeated.
+	for i := len(parts) - 1; i >= 0 && err == nil; i-- {
+		err = t.link.persist(ctx, func(ctx context.Context) error { return t.link.store.Unsubscribe(ctx, parts[i]) })
+		if errors.Is(err, store.ErrGone) {
+			err = nil
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("unsubscribe %q from %s: %w", subscription, topic, inUse(err))
+	}
+	return nil
+}
+
+// Create creates a destination, or changes it, as configuration would. The name
+// and broker of the binding are ignored; its kind, if set, changes the stored one.
+func (c *Client) Create(ctx context.Context, d message.Destination, b Binding) error {
+	t, err := c.resolveOpen(d)
+	if err != nil {
+		return err
+	}
+	if t.temporary {
+		return fmt.Errorf("names that start with %q are for temporary destinations: choose another", address.TemporaryPrefix)
+	}
+	want, err := t.wanted(&b, t.topic)
+	if err != nil {
+		return err
+	}
+	have, _, err := t.link.store.Declare(ctx, t.name, 0, store.Create, want)
+	if err != nil {
+		return err
+	}
+	if have.Topic != want.Topic && !want.Configured {
+		return wrongKind(t.name, have.Topic)
+	}
+	if _, err := t.configure(ctx, have, want); err != nil {
+		return err
+	}
+	t.forget(t.link.store.Shard(t.name, 0))
+	return t.link.store.List(ctx, t.name)
+}
+
+// Delete deletes a destination with its messages. It refuses one that has
+// consumers or messages left to forward.
+func (c *Client) Delete(ctx context.Context, d message.Destination) error {
+	t, err := c.resolveOpen(d)
+	if err != nil {
+		return err
+	}
+	s, err := t.status(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if s.Topic != t.topic {
+		return wrongKind(t.name, s.Topic)
+	}
+	if len(s.Outbox) > 0 {
+		return fmt.Errorf("%s still has messages to forward to %s: let a service that uses it finish that first", t, s.Outbox[0].Target)
+	}
+	for partition := s.Partitions - 1; partition >= 0; partition-- {
+		ended, _, err := t.link.store.Destroy(ctx, t.link.store.Shard(t.name, partition), false)
+		if err != nil {
+			return fmt.Errorf("delete %s: %w", t, inUse(err))
+		}
+		t.link.janitor.countEnded(ended)
+	}
+	t.link.destinations.Delete(t.name)
+	return t.link.store.Unlist(ctx, t.name)
+}

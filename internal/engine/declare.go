@@ -1,0 +1,140 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/eilbote/eilbote/internal/address"
+	"github.com/eilbote/eilbote/internal/store"
+	"github.com/eilbote/eilbote/message"
+)
+
+// noDeadQueue is the dead queue of a destination that discards.
+const noDeadQueue = "none"
+
+// declareRoot reads or creates the first partition. The first time, it also
+// writes what this process's configuration sets.
+func (d *destination) declareRoot(ctx context.Context, topic bool) (store.Description, error) {
+	want, err := d.wanted(d.binding, topic)
+	if err != nil {
+		return want, err
+	}
+	how := store.Create
+	if d.temporary && !d.link.janitor.owns(d.name) {
+		how = store.Read
+	}
+	have, created, err := d.link.store.Declare(ctx, d.name, 0, how, want)
+	if errors.Is(err, store.ErrGone) {
+		return have, fmt.Errorf("the temporary destination %s has ended: %w", d.name, ErrNotFound)
+	} else if err != nil {
+		return have, err
+	}
+	if created && d.lastSeen(0) != nil {
+		d.recreated.Add(1)
+		d.link.client.Logger().Error("a destination vanished from Redis and was created again; any messages it held are lost",
+			"destination", d.name)
+	}
+	if !d.temporary && (created || !d.listed) {
+		d.listed = d.link.store.List(ctx, d.name) == nil // only operators miss it meanwhile
+	}
+	if d.binding != nil && (created || !d.configured) && (want.Configured || have.Topic == want.Topic) {
+		if have, err = d.configure(ctx, have, want); err != nil {
+			return have, err
+		}
+		d.configured = true
+	}
+	return have, nil
+}
+
+func (d *destination) wanted(b *Binding, topic bool) (store.Description, error) {
+	if b == nil {
+		return store.Description{Topic: topic}, nil
+	}
+	want := store.Description{Topic: topic, Partitions: b.Partitions, Settings: b.Settings, Subscriptions: b.Subscriptions}
+	if want.Configured = b.Kind != ""; want.Configured {
+		want.Topic = b.Kind == "topic"
+	}
+	if want.Dead = b.DeadQueue; want.Dead != "" && want.Dead != noDeadQueue {
+		dead, err := d.link.client.resolve(message.Queue(b.DeadQueue))
+		if err != nil {
+			return want, err
+		}
+		want.Dead = dead.text(d.link)
+	}
+	return want, nil
+}
+
+// configure writes a description to every partition.
+func (d *destination) configure(ctx context.Context, have, want store.Description) (store.Description, error) {
+	want.Partitions = cmp.Or(want.Partitions, have.Partitions)
+	if have.Topic != want.Topic || have.Partitions != want.Partitions {
+		if err := d.reshape(ctx, have, want); err != nil {
+			return have, err
+		}
+	}
+	root, _, err := d.link.store.Declare(ctx, d.name, 0, store.Update, want)
+	for partition := 1; partition < want.Partitions && err == nil; partition++ {
+		if _, _, err = d.link.store.Declare(ctx, d.name, partition, store.Create, inherit(root)); err == nil {
+			_, _, err = d.link.store.Declare(ctx, d.name, partition, store.Update, want)
+		}
+	}
+	return root, err
+}
+
+// reshape checks every partition before it changes one. If a message slips in
+// between, the partitions that were changed are changed back.
+func (d *destination) reshape(ctx context.Context, have, want store.Description) error {
+	step := func(apply bool, to store.Description, count int) (int, error) {
+		for partition := range count {
+			if err := d.link.store.Reshape(ctx, d.link.store.Shard(d.name, partition), apply, to.Topic, to.Partitions); err != nil {
+				return partition, err
+			}
+		}
+		return count, nil
+	}
+	_, err := step(false, want, have.Partitions)
+	if err == nil {
+		var changed int
+		if changed, err = step(true, want, have.Partitions); err != nil {
+			_, _ = step(true, have, changed) // err is the one that matters
+		}
+	}
+	if errors.Is(err, store.ErrBusy) {
+		return fmt.Errorf("%q is a %s with %d partition(s) and is not empty, so it cannot become a %s with %d: drain or purge it first",
+			d.name, address.Kind(have.Topic), have.Partitions, address.Kind(want.Topic), want.Partitions)
+	}
+	return err
+}
+
+// declarePartition reads a partition past the first, or creates it in the image
+// of the first.
+func (d *destination) declarePartition(ctx context.Context, partition int, topic bool) (store.Description, error) {
+	have, _, err := d.link.store.Declare(ctx, d.name, partition, store.Read, store.Description{})
+	if err == nil && have.Partitions == d.lastSeen(0).Partitions || err != nil && !errors.Is(err, store.ErrGone) {
+		return have, err
+	}
+	root, err := d.declareRoot(ctx, topic)
+	if err != nil {
+		return root, err
+	}
+	if d.remember(0, root); partition >= root.Partitions {
+		return root, errMoved
+	}
+	have, _, err = d.link.store.Declare(ctx, d.name, partition, store.Create, inherit(root))
+	return have, err
+}
+
+// inherit returns what a new partition takes over from the first.
+func inherit(root store.Description) store.Description {
+	all := root.Subscriptions
+	root.Subscriptions = nil
+	for _, sub := range all {
+		if sub.Mode.IsDurable() {
+			sub.Mode = store.Ahead
+			root.Subscriptions = append(root.Subscriptions, sub)
+		}
+	}
+	return root
+}

@@ -1,0 +1,159 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/eilbote/eilbote/internal/intent"
+	"github.com/eilbote/eilbote/internal/store"
+	"github.com/eilbote/eilbote/internal/telemetry"
+	"github.com/eilbote/eilbote/internal/wire"
+	"github.com/eilbote/eilbote/message"
+)
+
+// suspectAfter is the number of lost leases from which a message runs alone.
+const suspectAfter = 2
+
+// A Delivery is one leased entry. It must end through exactly one Ending: its
+// lease is renewed until then.
+type Delivery struct {
+	entry    store.Entry
+	member   *member
+	envelope *wire.Envelope // as last decoded
+	serial   int64
+	fetched  time.Time
+	claimed  atomic.Bool // an Ending has been submitted
+	doubt    atomic.Bool
+
+	// MaxAttempts is for those who end the delivery far from its consumer.
+	MaxAttempts int
+
+	// Guarded by the feed's mu.
+	previous, next *Delivery
+	returning      bool
+}
+
+// Decode returns the message, afresh each time, so that no taker sees another's
+// edits. A failure wraps message.ErrMalformed.
+func (d *Delivery) Decode() (*message.Message, error) {
+	e, err := d.member.feed.target.link.open(&d.entry)
+	if err != nil {
+		return nil, err
+	}
+	e.DeliveryCount++
+	d.envelope = e
+	return &e.Message, nil
+}
+
+// open decodes an entry for this client's user.
+func (l *link) open(entry *store.Entry) (*wire.Envelope, error) {
+	e := new(wire.Envelope)
+	if err := e.Decode(entry.Data); err != nil {
+		return nil, err
+	}
+	e.Destination, e.ReplyTo, e.DeliveryCount = l.localize(e.Destination), l.localize(e.ReplyTo), entry.Deliveries
+	*intent.Of(&e.Message) = intent.Intent{Decoders: l.client.config.Decoders}
+	return e, nil
+}
+
+// Ref describes the decoded message to telemetry.
+func (d *Delivery) Ref() telemetry.Ref { return refOf(d.envelope) }
+
+// Key tells the message from any other in its mailbox. It is empty for junk.
+func (d *Delivery) Key() string { return wire.KeyOf(d.entry.Data) }
+
+// Mailbox names the delivery's mailbox in a SQL inbox.
+func (d *Delivery) Mailbox() string { return d.origin().text(d.member.feed.client.main) }
+
+// Source returns the names of the delivery's destination and subscription.
+func (d *Delivery) Source() (destination, subscription string) {
+	return d.member.feed.target.name, d.member.Subscription
+}
+
+func (d *Delivery) origin() target {
+	return target{destination: d.member.feed.target.destination, topic: d.member.view.Topic, only: d.member.Subscription}
+}
+
+// Context ends when the lease is lost or the feed's own context ends.
+func (d *Delivery) Context() context.Context { return d.member.ctx }
+
+// IsLeased reports whether no other consumer can have the message yet.
+func (d *Delivery) IsLeased() bool { return d.member.isLeased() }
+
+// IsSettled reports whether an Ending has been submitted.
+func (d *Delivery) IsSettled() bool { return d.claimed.Load() }
+
+// IsExpired reports whether the message's time has run out.
+func (d *Delivery) IsExpired() bool {
+	return d.entry.Expires != 0 && d.entry.Expires < d.member.feed.target.link.store.Clock.Millis()
+}
+
+// IsDeadCopy reports whether the decoded message is in a dead queue, which it
+// never leaves by failing.
+func (d *Delivery) IsDeadCopy() bool { return d.envelope != nil && d.envelope.IsDead() }
+
+// MayHaveCommitted reports whether an earlier holder may have committed its SQL.
+func (d *Delivery) MayHaveCommitted() bool { return d.entry.InDoubt }
+
+// Attempts is the number of attempts that have failed before this delivery.
+func (d *Delivery) Attempts() int { return d.entry.Attempts }
+
+// Losses is how often the message's holder has died or frozen.
+func (d *Delivery) Losses() int { return d.entry.Losses }
+
+// Crashed reports whether the last attempt ended with its process.
+func (d *Delivery) Crashed() bool { return d.entry.Crashed }
+
+// IsSuspect reports whether the message may be what kills its processes.
+func (d *Delivery) IsSuspect() bool { return d.entry.Losses >= suspectAfter }
+
+// RunAlone notes that a crash from now on counts against this message.
+func (d *Delivery) RunAlone(ctx context.Context) error {
+	err := d.member.feed.target.link.store.RunAlone(ctx, d.member.Member, &d.entry)
+	if errors.Is(err, store.ErrGone) {
+		return ErrLeaseLost
+	}
+	return err
+}
+
+// SharesLease reports whether two deliveries were fetched through one member.
+func (d *Delivery) SharesLease(other *Delivery) bool { return d.member == other.member }
+
+// SharesScript reports whether one script can settle both deliveries.
+func (d *Delivery) SharesScript(other *Delivery) bool {
+	l := d.member.feed.target.link
+	return l == other.member.feed.target.link && (!l.server.IsCluster() || d.member.Shard == other.member.Shard)
+}
+
+// Doubt notes that SQL for this delivery may have committed.
+func (d *Delivery) Doubt() { d.doubt.Store(true) }
+
+func (d *Delivery) doubted() *Delivery {
+	d.Doubt()
+	return d
+}
+
+// Unsettled returns the keys of the messages in a mailbox, as Delivery.Mailbox
+// names it, whose inbox rows must stay although they are older than age.
+func (c *Client) Unsettled(ctx context.Context, mailbox string, age time.Duration) ([]string, error) {
+	t, err := c.main.parseTarget(mailbox)
+	if err != nil {
+		return nil, err
+	}
+	s := t.link.store
+	root, _, err := s.Declare(ctx, t.name, 0, store.Read, store.Description{})
+	if errors.Is(err, store.ErrGone) {
+		return nil, nil
+	}
+	var keys []string
+	for partition := 0; partition < root.Partitions && err == nil; partition++ {
+		var heads []string
+		heads, err = s.Unsettled(ctx, store.Mailbox{Shard: s.Shard(t.name, partition), Subscription: t.only}, age/2)
+		for _, head := range heads {
+			keys = append(keys, wire.KeyOf(head))
+		}
+	}
+	return keys, err
+}

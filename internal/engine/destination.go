@@ -1,0 +1,198 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/eilbote/eilbote/internal/address"
+	"github.com/eilbote/eilbote/internal/store"
+	"github.com/eilbote/eilbote/message"
+)
+
+// MaxPartitions bounds the partitions of a destination.
+const MaxPartitions = 256
+
+// A destination caches what Redis holds about a physical destination.
+type destination struct {
+	link      *link
+	name      string
+	binding   *Binding
+	temporary bool
+
+	views     atomic.Pointer[[]*view] // by partition; replaced, never changed
+	used      atomic.Bool             // since the janitor last looked
+	sentTo    atomic.Bool
+	recreated atomic.Int64
+
+	loading    chan struct{} // a lock that a context can give up on; it guards the rest
+	configured bool          // the binding has been written to Redis
+	listed     bool
+}
+
+// A view is one shard of a destination as it was last seen. Scripts refuse a
+// send whose view is out of date.
+type view struct {
+	store.Description
+	destination *destination
+	partition   int
+	shard       store.Shard
+	everyone    []string            // the mailboxes
+	selectors   []*message.Selector // beside everyone; nil if no subscription has one
+	stale       atomic.Bool
+	keeper      atomic.Pointer[keeper]
+}
+
+func newDestination(l *link, name string) *destination {
+	d := &destination{link: l, name: name, binding: l.bindings[name], temporary: address.IsTemporary(name), loading: make(chan struct{}, 1)}
+	d.views.Store(new([]*view))
+	return d
+}
+
+// lastSeen returns a partition's view, which may be stale, or nil.
+func (d *destination) lastSeen(partition int) *view {
+	if views := *d.views.Load(); partition < len(views) {
+		return views[partition]
+	}
+	return nil
+}
+
+// root returns the view of the first partition, which says how many there are.
+// A missing destination is created with the given kind.
+func (d *destination) root(ctx context.Context, topic bool) (*view, error) {
+	v := d.lastSeen(0)
+	if v != nil && !v.stale.Load() && v.accepts(topic) {
+		return v, nil
+	}
+	if v != nil {
+		v.stale.Store(true)
+	}
+	v, err := d.load(ctx, 0, topic)
+	if err == nil && !v.accepts(topic) {
+		return nil, wrongKind(d.name, v.Topic)
+	}
+	return v, err
+}
+
+// await is root through an outage.
+func (d *destination) await(ctx context.Context, topic bool) (v *view, err error) {
+	if v = d.lastSeen(0); v != nil && !v.stale.Load() && v.accepts(topic) {
+		return v, nil
+	}
+	err = d.link.persist(ctx, func(ctx context.Context) error {
+		v, err = d.root(ctx, topic)
+		return err
+	})
+	return v, err
+}
+
+// view returns the view of a partition, or errMoved if there are fewer.
+func (d *destination) view(ctx context.Context, partition int, topic bool) (*view, error) {
+	root, err := d.root(ctx, topic)
+	switch {
+	case err != nil || partition == 0:
+		return root, err
+	case partition >= root.Partitions:
+		return nil, errMoved
+	}
+	if v := d.lastSeen(partition); v != nil && !v.stale.Load() && v.Partitions == root.Partitions {
+		return v, nil
+	}
+	return d.load(ctx, partition, topic)
+}
+
+func (v *view) accepts(topic bool) bool { return v.Topic == topic || v.Configured }
+
+func wrongKind(name string, topic bool) error {
+	is, used := address.Kind(topic), address.Kind(!topic)
+	return fmt.Errorf("%q is a %s, but is used as a %s: use it as a %s, choose another name, or set its kind in the configuration while it is empty",
+		name, is, used, is)
+}
+
+func (d *destination) load(ctx context.Context, partition int, topic bool) (*view, error) {
+	before := d.lastSeen(partition)
+	select {
+	case d.loading <- struct{}{}:
+		defer func() { <-d.loading }()
+	case <-ctx.Done():
+		return nil, &store.CallError{Err: ctx.Err(), Unwritten: true, Passing: true}
+	}
+	if v := d.lastSeen(partition); v != before && v != nil && !v.stale.Load() {
+		return v, nil
+	}
+	declare := d.declareRoot
+	if partition > 0 {
+		declare = func(ctx context.Context, topic bool) (store.Description, error) {
+			return d.declarePartition(ctx, partition, topic)
+		}
+	}
+	description, err := declare(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	return d.remember(partition, description), nil
+}
+
+func (d *destination) remember(partition int, description store.Description) *view {
+	v := &view{Description: description, destination: d, partition: partition, shard: d.link.store.Shard(d.name, partition)}
+	if !v.Topic {
+		v.everyone = []string{""}
+	}
+	for _, sub := range v.Subscriptions {
+		v.everyone = append(v.everyone, sub.Name)
+	}
+	for i, sub := range v.Subscriptions {
+		if sub.Selector == "" {
+			continue
+		}
+		if v.selectors == nil {
+			v.selectors = make([]*message.Selector, len(v.everyone))
+		}
+		var err error
+		if v.selectors[i], err = message.ParseSelector(sub.Selector); err != nil {
+			d.link.client.Logger().Warn("a subscription's selector cannot be read, so it gets every message",
+				"topic", d.name, "subscription", sub.Name, "error", err)
+		}
+	}
+	views := slices.Clone(*d.views.Load())
+	for len(views) <= partition {
+		views = append(views, nil)
+	}
+	views[partition] = v
+	d.views.Store(&views)
+	return v
+}
+
+// recipients returns the mailboxes that get a copy of a message.
+func (v *view) recipients(o *Outgoing) ([]string, error) {
+	if o.only != "" && v.Topic {
+		i := slices.Index(v.everyone, o.only)
+		if i < 0 {
+			return nil, fmt.Errorf("subscription %q of %s: %w", o.only, o.target, ErrNotFound)
+		}
+		return v.everyone[i : i+1], nil
+	}
+	if v.selectors == nil {
+		return v.everyone, nil
+	}
+	var names []string
+	for i, name := range v.everyone {
+		if v.selectors[i].Matches(&o.envelope.Message) {
+			names = append(names, name)
+		}
+	}
+	return names, nil
+}
+
+// forget makes the next use of a shard look it up again.
+func (d *destination) forget(shard store.Shard) {
+	for _, v := range *d.views.Load() {
+		if v != nil && v.shard == shard {
+			v.stale.Store(true)
+		}
+	}
+}
+
+func isEnded(err error) bool { return errors.Is(err, ErrNotFound) }

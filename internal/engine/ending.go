@@ -1,0 +1,211 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/eilbote/eilbote/internal/store"
+	"github.com/eilbote/eilbote/internal/wire"
+)
+
+// memoryWait is how long a message waits whose sends did not fit into Redis.
+const memoryWait = time.Second
+
+// An Ending is a way to end a delivery. It does nothing until it is submitted,
+// and whoever settles an entry first wins.
+type Ending struct {
+	delivery *Delivery // nil if an operator ends an entry that nobody holds
+	settle   store.Settle
+	death    *death
+}
+
+// Acknowledged deletes the message.
+func (d *Delivery) Acknowledged() Ending {
+	return Ending{delivery: d, settle: store.Settle{Mailbox: d.member.Mailbox, Member: d.member.Name, Entry: &d.entry}}
+}
+
+// Unseen gives the message back as if it had never been fetched.
+func (d *Delivery) Unseen() Ending {
+	e := d.Acknowledged()
+	e.settle.Return, e.settle.Marks = store.AtOnce, d.entry.Marks
+	e.settle.Marks.Returned = true
+	e.settle.Marks.InDoubt = d.entry.InDoubt || d.doubt.Load()
+	return e
+}
+
+// Returned has the message delivered again after a wait. It may use an attempt.
+func (d *Delivery) Returned(wait time.Duration, attempt bool) Ending {
+	e := d.Unseen()
+	marks := &e.settle.Marks
+	if marks.Deliveries++; attempt {
+		marks.Attempts++
+		marks.Crashed = false
+	}
+	if wait > 0 {
+		e.settle.Return = d.member.feed.target.link.store.Clock.Millis() + wire.Millis(wait)
+	}
+	return e
+}
+
+// finished is called once Redis has ruled on the ending, or the client is closed.
+func (e *Ending) finished(err error) {
+	d := e.delivery
+	if d == nil {
+		return
+	}
+	f := d.member.feed
+	switch {
+	case errors.Is(err, errOutOfMemory):
+		f.client.Logger().Warn("a transaction's sends do not fit into Redis; its message returns later", "destination", f.target.name, "error", err)
+		submit([]Ending{d.Returned(memoryWait, false)}, nil, nil)
+		return
+	case errors.Is(err, ErrLeaseLost) && f.Listener != "" && d.member.ctx.Err() == nil:
+		f.client.Logger().Debug("a message went to another consumer before it was settled", "listener", f.Listener, "message", d.Key())
+	case err != nil:
+	case e.death != nil:
+		e.death.report(f.client)
+	case e.settle.Return > store.AtOnce:
+		d.member.keeper.expect(e.settle.Return)
+	}
+	if err == nil && e.settle.Marks.Attempts > d.entry.Attempts {
+		f.client.Telemetry().Retried(d.Source())
+	}
+	f.release(d)
+}
+
+// Settle submits an ending and does not wait. It is repeated through any outage.
+func Settle(e Ending) {
+	if e.delivery.claimed.CompareAndSwap(false, true) {
+		submit([]Ending{e}, e.death.puts(), nil)
+	}
+}
+
+// Commit submits endings, whose deliveries share a script, and sends as one
+// atomic step. It does not wait.
+func Commit(endings []Ending, sends []*Outgoing) {
+	if claim(endings) {
+		submit(endings, sends, nil)
+	}
+}
+
+// SettleAndWait is Settle with a result.
+func SettleAndWait(ctx context.Context, e Ending) error {
+	return CommitAndWait(ctx, []Ending{e}, e.death.puts())
+}
+
+// CommitAndWait is Commit with a result. There need be no endings. If there are,
+// the step is repeated in the background after ErrUnknown.
+func CommitAndWait(ctx context.Context, endings []Ending, sends []*Outgoing) error {
+	if len(endings) == 0 {
+		return commitSends(ctx, sends)
+	}
+	f := endings[0].delivery.member.feed
+	if !claim(endings) {
+		if f.fetching.Err() != nil {
+			return fmt.Errorf("%w: %w, and has given the message back", ErrLeaseLost, ErrClosed)
+		}
+		return errSettled
+	}
+	j := submit(endings, sends, make(chan struct{}))
+	timer := time.NewTimer(patience)
+	defer timer.Stop()
+	select {
+	case <-j.done:
+		return j.units[0].err
+	case <-ctx.Done():
+		return fmt.Errorf("%w: %w", ErrUnknown, ctx.Err())
+	case <-timer.C:
+		return fmt.Errorf("%w: %w", ErrUnknown, f.target.link.outage(ctx, context.DeadlineExceeded))
+	}
+}
+
+// claim takes all the deliveries. If one has ended already, the rest go back.
+func claim(endings []Ending) bool {
+	for i := range endings {
+		if !endings[i].delivery.claimed.CompareAndSwap(false, true) {
+			for k, e := range endings {
+				if k < i {
+					e.delivery.claimed.Store(false)
+				}
+				Settle(e.delivery.Returned(0, false))
+			}
+			return false
+		}
+	}
+	return true
+}
+
+func submit(endings []Ending, sends []*Outgoing, done chan struct{}) *job {
+	m := endings[0].delivery.member
+	j := &job{done: done, one: [1]unit{{endings: endings, puts: sends, home: m.view}}}
+	j.units = j.one[:]
+	m.feed.target.link.submit(m.Shard, j)
+	return j
+}
+
+// SettleAll submits endings that stand or fall alone, in the order in which
+// their deliveries were fetched, and returns a function that waits for them.
+func SettleAll(endings []Ending) (wait func(context.Context)) {
+	endings = slices.DeleteFunc(endings, func(e Ending) bool { return !e.delivery.claimed.CompareAndSwap(false, true) })
+	slices.SortStableFunc(endings, func(a, b Ending) int { return cmp.Compare(a.delivery.serial, b.delivery.serial) })
+	var jobs []*job
+	for len(endings) > 0 {
+		m, j, bytes := endings[0].delivery.member, &job{done: make(chan struct{})}, 0
+		for len(endings) > 0 && endings[0].delivery.member == m && len(j.units) < callUnits && bytes < callBytes {
+			j.units = append(j.units, unit{endings: endings[:1], puts: endings[0].death.puts(), home: m.view})
+			bytes += len(endings[0].delivery.entry.Data)
+			endings = endings[1:]
+		}
+		m.feed.target.link.submit(m.Shard, j)
+		jobs = append(jobs, j)
+	}
+	return func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
+		defer cancel()
+		for _, j := range jobs {
+			select {
+			case <-j.done:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+func giveBack(deliveries []*Delivery, end func(*Delivery) Ending) {
+	endings := make([]Ending, len(deliveries))
+	for i, d := range deliveries {
+		endings[i] = end(d)
+	}
+	SettleAll(endings)
+}
+
+// commitSends commits a transaction that received nothing. What cannot be stored
+// at once waits in the outbox of its first target.
+func commitSends(ctx context.Context, sends []*Outgoing) error {
+	for len(sends) > 0 {
+		l := sends[0].link
+		var home *view
+		err := l.persist(ctx, func(ctx context.Context) (err error) {
+			home, err = sends[0].locate(ctx)
+			return err
+		})
+		if isEnded(err) {
+			l.janitor.countEnded(1)
+			sends = sends[1:]
+			continue
+		}
+		j := &job{units: []unit{{puts: sends, home: home}}}
+		if err == nil {
+			err = l.run(ctx, home.shard, j)
+		}
+		if err != nil {
+			return err
+		}
+		return j.units[0].err
+	}
+	return nil
+}

@@ -1,0 +1,23 @@
+package engine
+
+import "errors"
+
+// The errors that package broker publishes.
+var (
+	ErrNoMessage     = errors.New("no message is ready")
+	ErrFull          = errors.New("destination is full")
+	ErrInUse         = errors.New("subscription is in use")
+	ErrInTransaction = errors.New("a request in a transaction would never be sent")
+	ErrLeaseLost     = errors.New("the message went to another consumer")
+	ErrUnknown       = errors.New("the broker may or may not have the message")
+	ErrClosed        = errors.New("client is closed")
+	ErrNotFound      = errors.New("no such destination or subscription")
+)
+
+var (
+	errOutOfMemory = errors.New("the broker is at its maxmemory limit: let consumers catch up, or raise the limit")
+	errMoved       = errors.New("the destination's partitions have changed")
+	errLate        = errors.New("the call reached Redis after its deadline")
+	errSkipped     = errors.New("an earlier message was refused")
+	errSettled     = errors.New("the message has been acknowledged or given back already")
+)

@@ -1,0 +1,182 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/eilbote/eilbote/internal/store"
+)
+
+const (
+	mostPerRead = 512
+	// mostPerGlance is what a scripted fetch takes while it finds the lane for
+	// the direct reads that follow it.
+	mostPerGlance = 32
+	// slowPoll is after how many silent waits a fetcher looks for itself.
+	slowPoll = 5
+)
+
+// A fetcher is the fetch loop of one member. A script takes exactly what is
+// wanted, in order and within limits. For fast handlers, direct reads are cheaper.
+type fetcher struct {
+	pump   *pump
+	member *member
+	scan   *scan // for a selector on a queue
+
+	gate     store.Gate
+	floor    string        // the most urgent lane that is known to have a backlog
+	caughtUp bool          // no lane has one
+	armed    bool          // the bell will ring when there may be more
+	wait     time.Duration // for the rate
+	silences int
+}
+
+// A step is what a fetcher does next.
+type step struct {
+	kind  int
+	count int
+	poll  int
+}
+
+const (
+	stepTake   = iota // by script, with the count reserved
+	stepGlance        // the same, but direct reads are to follow
+	stepRead
+	stepAwait
+	stepSleep
+)
+
+func (x *fetcher) run() error {
+	f, reader := x.pump.feed, x.member.reader
+	if f.selector != nil && !x.member.view.Topic {
+		x.scan = newScan(f.selector, reader)
+	}
+	// Stopping rings the bell rather than ending this context, so that no reply
+	// with leased entries in it is lost.
+	ctx := f.client.ctx
+	fetch, err := reader.Take(ctx, 0, false)
+	if err != nil {
+		return err
+	}
+	f.accept(x.member, &fetch, 0)
+	x.gate = fetch.Gate
+	x.pump.health.set(nil)
+	for {
+		s, err := x.plan()
+		if err != nil {
+			return err
+		}
+		if err := x.do(ctx, s); err != nil {
+			return err
+		}
+	}
+}
+
+// plan waits for demand, and for this pump's turn to meet it.
+func (x *fetcher) plan() (step, error) {
+	p, f := x.pump, x.pump.feed
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	p.blocked = false
+	f.turns = append(f.turns, p)
+	defer func() {
+		f.turns = slices.DeleteFunc(f.turns, func(other *pump) bool { return other == p })
+		if len(f.turns) > 0 {
+			f.changed.Broadcast()
+		}
+	}()
+	for {
+		if f.fetching.Err() != nil {
+			return step{}, ErrClosed
+		}
+		if x.member.ctx.Err() != nil {
+			return step{}, ErrLeaseLost
+		}
+		if f.turns[0] == p && f.demand() > 0 {
+			break
+		}
+		f.changed.Wait()
+	}
+	s := step{kind: stepTake, count: min(f.demand(), mostPerRead), poll: f.polls}
+	direct := f.ahead() > 0 && x.gate == store.Open && x.scan == nil
+	switch {
+	case p.polled < f.polls && (x.armed || x.wait > 0):
+	case direct && (x.floor != "" || x.caughtUp):
+		s.kind, s.count, p.blocked = stepRead, max(1, min(f.demand()/len(f.pumps), mostPerRead)), x.floor == ""
+		return s, nil
+	case direct:
+		s.kind, s.count = stepGlance, min(s.count, mostPerGlance)
+	case x.wait > 0:
+		return step{kind: stepSleep}, nil
+	case x.armed:
+		p.blocked = true
+		return step{kind: stepAwait}, nil
+	}
+	f.reserved += s.count
+	return s, nil
+}
+
+func (x *fetcher) do(ctx context.Context, s step) error {
+	switch s.kind {
+	case stepSleep:
+		x.pump.nudge.wait(x.pump.feed.fetching, min(x.wait, time.Second)) // the rate may change
+		x.wait = 0
+		return nil
+	case stepAwait:
+		rang, err := x.member.reader.Await(ctx)
+		if x.silences++; rang || x.silences >= slowPoll {
+			x.armed, x.caughtUp, x.silences = false, false, 0
+		}
+		return err
+	case stepRead:
+		return x.read(ctx, s)
+	default:
+		return x.take(ctx, s)
+	}
+}
+
+func (x *fetcher) read(ctx context.Context, s step) error {
+	reader := x.member.reader
+	lanes := reader.Lanes()
+	readAll := x.floor == "" || x.floor == lanes[len(lanes)-1]
+	fetch, err := reader.Read(ctx, s.count, x.floor)
+	if err != nil {
+		return err
+	}
+	x.floor, x.caughtUp, x.armed, x.wait = fetch.Floor, fetch.Dry && readAll, false, 0
+	if fetch.Rang {
+		x.floor, x.caughtUp = "", false // only a script clears the bell
+	}
+	x.conclude(&fetch, 0)
+	return nil
+}
+
+func (x *fetcher) take(ctx context.Context, s step) error {
+	var fetch store.Fetch
+	var err error
+	if x.scan != nil {
+		fetch, err = x.scan.take(ctx, s.count)
+	} else {
+		fetch, err = x.member.reader.Take(ctx, s.count, s.kind == stepTake)
+	}
+	if err != nil {
+		fetch = store.Fetch{Gate: x.gate}
+	}
+	x.floor, x.caughtUp, x.wait = fetch.Floor, fetch.Dry, fetch.Wait
+	x.armed = fetch.Dry && fetch.Wait == 0 && s.kind == stepTake
+	x.conclude(&fetch, s.count)
+	if f := x.pump.feed; fetch.Dry {
+		f.mu.Lock()
+		x.pump.polled = s.poll
+		f.changed.Broadcast()
+		f.mu.Unlock()
+	}
+	return err
+}
+
+func (x *fetcher) conclude(fetch *store.Fetch, reserved int) {
+	x.gate = fetch.Gate
+	x.member.keeper.expect(fetch.Due)
+	x.pump.feed.accept(x.member, fetch, reserved)
+}

@@ -1,0 +1,30 @@
+package engine
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"sync"
+
+	"github.com/oklog/ulid/v2"
+)
+
+// An idSource issues ULIDs that rise, also over small corrections of the clock.
+type idSource struct {
+	mu   sync.Mutex
+	last ulid.ULID
+}
+
+func (s *idSource) next(ms int64) ulid.ULID {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if behind := int64(s.last.Time()) - ms; behind >= 0 && behind < 1000 {
+		binary.BigEndian.PutUint64(s.last[8:], binary.BigEndian.Uint64(s.last[8:])+1)
+		return s.last
+	}
+	s.last = ulid.MustNew(uint64(ms), rand.Reader)
+	s.last[8] &= 0x7f // room to count up
+	return s.last
+}
+
+// newName returns a name that nothing else has had.
+func newName() string { return rand.Text()[:16] }

@@ -1,0 +1,144 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/eilbote/eilbote/internal/store"
+)
+
+// A unit is work that Redis applies whole or not at all.
+type unit struct {
+	endings []Ending
+	puts    []*Outgoing
+	home    *view // where the unit's marker and outbox are
+	// From this put on, those that cannot be stored at once go to home's outbox.
+	forwardFrom int
+	marker      string
+
+	err   error
+	ended int64 // puts that were dropped because their target has ended
+}
+
+// A job is units that travel in one call.
+type job struct {
+	units    []unit
+	ordered  bool      // a refused unit refuses the later ones
+	deadline int64     // in Redis time, if any
+	expires  time.Time // when to stop trying; zero for a job with endings, which never does
+	done     chan struct{}
+	one      [1]unit // saves most jobs an allocation
+
+	state  atomic.Int32
+	unsure bool // an earlier call may have applied it
+}
+
+// The states of a job.
+const (
+	queued    = iota // Redis is known not to have it
+	inFlight         // Redis may have it
+	abandoned        // by its caller, while it was queued
+)
+
+func (j *job) fail(err error) {
+	for i := range j.units {
+		j.units[i].err = err
+	}
+}
+
+// submit queues a job that is for the given shard.
+func (l *link) submit(shard store.Shard, j *job) {
+	l.unfinished.Add(1)
+	key := pipeKey{shard: l.store.Root(), settles: len(j.units[0].endings) > 0}
+	if l.server.IsCluster() {
+		key.shard = shard
+	}
+	l.pipesMu.Lock()
+	p := l.pipes[key]
+	if p == nil {
+		if p = newPipe(l, key); !l.client.spawn(p.run) {
+			l.pipesMu.Unlock()
+			j.fail(ErrClosed)
+			l.finish(j)
+			return
+		}
+		l.pipes[key] = p
+	}
+	p.queue = append(p.queue, j)
+	first := len(p.queue) == 1
+	l.pipesMu.Unlock()
+	if first {
+		p.wake.raise()
+	}
+}
+
+// run submits a job that only stores messages, and waits. After a nil return
+// the units hold their own errors.
+func (l *link) run(ctx context.Context, shard store.Shard, j *job) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	j.done, j.expires = make(chan struct{}), time.Now().Add(patience)
+	l.submit(shard, j)
+	select {
+	case <-j.done:
+		return nil
+	case <-ctx.Done():
+	}
+	if l.failingSince.Load() != 0 {
+		l.client.outages.Add(1)
+	}
+	if j.state.CompareAndSwap(queued, abandoned) {
+		return fmt.Errorf("the message was not sent: %w", ctx.Err())
+	}
+	select {
+	case <-j.done:
+		return nil
+	default:
+		return fmt.Errorf("%w: %w", ErrUnknown, ctx.Err())
+	}
+}
+
+func (l *link) finish(j *job) {
+	for i := range j.units {
+		u := &j.units[i]
+		if j.unsure && u.err != nil && !errors.Is(u.err, ErrUnknown) {
+			u.err = fmt.Errorf("%w: a reply was lost, and the repeat found that %s", ErrUnknown, u.err.Error())
+		}
+		if u.err == nil && u.ended > 0 {
+			l.janitor.countEnded(u.ended)
+		}
+		for k := range u.endings {
+			u.endings[k].finished(u.err)
+		}
+	}
+	if j.done != nil {
+		close(j.done)
+	}
+	l.unfinished.Add(-1)
+}
+
+// refusal words a verdict.
+func (u *unit) refusal(v store.Verdict) error {
+	switch v.Refusal {
+	case store.Gone:
+		return ErrLeaseLost
+	case store.Full:
+		what := u.puts[0].String()
+		if v.Detail != "" {
+			what = fmt.Sprintf("subscription %q of %s", v.Detail, what)
+		}
+		return fmt.Errorf("%w: %s has no room for the message: consume or purge it, or raise its limits", ErrFull, what)
+	case store.Backlog:
+		return fmt.Errorf("%w: too many messages are waiting to be forwarded to %s: make room there, or bring its broker back", ErrFull, v.Detail)
+	case store.OutOfMemory:
+		return errOutOfMemory
+	case store.Late:
+		return errLate
+	default:
+		return errSkipped
+	}
+}

@@ -1,0 +1,214 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/eilbote/eilbote/internal/backoff"
+	"github.com/eilbote/eilbote/internal/store"
+)
+
+// upkeepGap is the least time between steps that the schedule asks for.
+const upkeepGap = 2 * time.Millisecond
+
+// A keeper renews this client's leases in one shard, and does its share of the
+// shard's upkeep: promoting, expiring, recovering and forwarding. Every client
+// that uses a shard has one for it, so there is no coordinator to deploy.
+type keeper struct {
+	link        *link
+	destination *destination
+	partition   int
+	shard       store.Shard
+	kick        signal
+	next        atomic.Int64 // when, in Redis time, something falls due; 0 if nothing does
+	used, ended atomic.Bool
+	mover       atomic.Pointer[Mover]
+	health      health
+
+	mu      sync.Mutex
+	members map[*member]struct{}
+}
+
+// keep returns the keeper of the view's shard.
+func (v *view) keep() *keeper {
+	k := v.keeper.Load()
+	if k != nil {
+		k.used.Store(true)
+	}
+	if k == nil || k.ended.Load() {
+		k = v.destination.keep(v.partition)
+		v.keeper.Store(k)
+	}
+	return k
+}
+
+func (d *destination) keep(partition int) *keeper {
+	l := d.link
+	shard := l.store.Shard(d.name, partition)
+	l.keepersMu.Lock()
+	defer l.keepersMu.Unlock()
+	k := l.keepers[shard]
+	if k == nil {
+		k = &keeper{link: l, destination: d, partition: partition, shard: shard, kick: newSignal(), members: map[*member]struct{}{}}
+		l.keepers[shard] = k
+		l.client.spawn(k.run)
+	}
+	k.used.Store(true)
+	return k
+}
+
+// expect asks for a step once Redis's clock has passed the given time, unless
+// that is 0.
+func (k *keeper) expect(at int64) {
+	for at > 0 {
+		next := k.next.Load()
+		if next != 0 && next <= at {
+			return
+		}
+		if k.next.CompareAndSwap(next, at) {
+			k.kick.raise()
+			return
+		}
+	}
+}
+
+// forward has the shard's outbox moved to a target.
+func (k *keeper) forward(target string) {
+	k.mu.Lock()
+	if k.mover.Load() == nil && !k.ended.Load() {
+		k.mover.Store(k.link.newMover(shardOutbox{k}, false))
+	}
+	k.mu.Unlock()
+	if m := k.mover.Load(); m != nil {
+		m.Wake(target)
+	}
+}
+
+func (k *keeper) add(m *member) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.members[m] = struct{}{}
+}
+
+func (k *keeper) remove(m *member) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	delete(k.members, m)
+}
+
+func (k *keeper) run() {
+	defer k.end()
+	ctx, lease := k.link.client.ctx, k.link.client.Lease()
+	touch, tick := contact{lease: lease}, lease/3
+	var retry backoff.Retry
+	var swept time.Time
+	busy := time.Now()
+	for ctx.Err() == nil {
+		started, sweepUntil := time.Now(), int64(0)
+		if started.Sub(swept) >= tick/2 {
+			sweepUntil = touch.sweepUntil(&k.link.store.Clock)
+		}
+		report, err := k.step(ctx, sweepUntil)
+		touch.note(started, err)
+		if k.health.set(err); err != nil {
+			k.link.janitor.kick.raise()
+			backoff.Sleep(ctx, min(retry.Next(), tick/2))
+			continue
+		}
+		if retry.Failures = 0; report.More {
+			continue
+		}
+		if sweepUntil != 0 {
+			swept = started
+		}
+		if k.used.Swap(false) || k.hasWork(report) {
+			busy = started
+		} else if (report.Version == "" || started.Sub(busy) > max(time.Minute, 4*lease)) && k.retire() {
+			return
+		}
+		k.rest(ctx, started.Add(tick))
+	}
+}
+
+func (k *keeper) step(ctx context.Context, sweepUntil int64) (store.UpkeepReport, error) {
+	k.mu.Lock()
+	members := slices.Collect(maps.Keys(k.members))
+	k.mu.Unlock()
+	names := make([]store.Member, len(members))
+	for i, m := range members {
+		names[i] = m.Member
+	}
+	lease, sent := k.link.client.Lease(), time.Now()
+	ctx, cancel := context.WithTimeout(ctx, max(lease/2, time.Second))
+	defer cancel()
+	k.next.Store(0)
+	report, err := k.link.store.Upkeep(ctx, k.shard, lease, sweepUntil, names)
+	if err != nil {
+		return report, err
+	}
+	for _, m := range members {
+		if slices.Contains(report.Gone, m.Name) {
+			m.lose()
+		} else {
+			m.renew(sent)
+		}
+	}
+	k.expect(report.Due)
+	k.expect(coarse(report.Expiry))
+	for _, target := range report.Targets {
+		k.forward(target)
+	}
+	k.destination.used.Store(true)
+	if v := k.destination.lastSeen(k.partition); v != nil && v.Version != report.Version {
+		if v.stale.Store(true); report.Version != "" {
+			_, _ = k.destination.view(ctx, k.partition, v.Topic) // if this fails, the next use looks again
+		}
+	}
+	return report, nil
+}
+
+// rest waits for the next tick, or until something falls due.
+func (k *keeper) rest(ctx context.Context, tick time.Time) {
+	earliest := time.Now().Add(upkeepGap)
+	for ctx.Err() == nil {
+		wait := time.Until(tick)
+		if next := k.next.Load(); next != 0 {
+			wait = min(wait, max(k.link.store.Clock.Until(next), time.Until(earliest)))
+		}
+		if wait <= 0 {
+			return
+		}
+		k.kick.wait(ctx, wait)
+	}
+}
+
+func (k *keeper) hasWork(report store.UpkeepReport) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return len(k.members) > 0 || report.Due > 0 || report.Expiry > 0 || len(report.Targets) > 0
+}
+
+// retire takes an idle keeper out of use, unless it was wanted just now.
+func (k *keeper) retire() bool {
+	k.link.keepersMu.Lock()
+	defer k.link.keepersMu.Unlock()
+	if k.ended.Store(true); k.used.Load() {
+		k.ended.Store(false)
+		return false
+	}
+	delete(k.link.keepers, k.shard)
+	return true
+}
+
+func (k *keeper) end() {
+	k.mu.Lock()
+	k.ended.Store(true)
+	k.mu.Unlock()
+	if m := k.mover.Load(); m != nil {
+		m.Stop()
+	}
+}

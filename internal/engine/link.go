@@ -1,0 +1,154 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/eilbote/eilbote/internal/backoff"
+	"github.com/eilbote/eilbote/internal/connect"
+	"github.com/eilbote/eilbote/internal/store"
+)
+
+// A link is a client's connection to one broker.
+type link struct {
+	client  *Client
+	name    string
+	server  *connect.Server
+	store   *store.Store
+	ids     idSource
+	janitor *janitor
+	replies replies
+
+	bindings     map[string]*Binding // by physical name
+	destinations sync.Map            // *destination by physical name
+	unfinished   atomic.Int64        // jobs
+	failingSince atomic.Int64        // in Unix nanoseconds; 0 if the last commit got through
+
+	pipesMu sync.Mutex
+	pipes   map[pipeKey]*pipe
+
+	keepersMu sync.Mutex
+	keepers   map[store.Shard]*keeper
+}
+
+func openLink(ctx context.Context, c *Client, name string) (*link, error) {
+	config := c.config.Brokers[name]
+	config.Logger = c.Logger()
+	server, err := connect.Open(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	l := &link{
+		client: c, name: name, server: server, store: store.New(server, c.config.Namespace, config.Replicas),
+		bindings: map[string]*Binding{}, pipes: map[pipeKey]*pipe{}, keepers: map[store.Shard]*keeper{},
+	}
+	for _, b := range c.config.Bindings {
+		if b.Broker == name {
+			l.bindings[b.Name] = b
+		}
+	}
+	l.janitor = newJanitor(l)
+	if err := l.persist(ctx, l.janitor.register); err != nil {
+		_ = server.Close() // err is the one that matters
+		return nil, err
+	}
+	return l, nil
+}
+
+// destination returns what the link knows of a physical name.
+func (l *link) destination(name string) *destination {
+	value, ok := l.destinations.Load(name)
+	if !ok {
+		value, _ = l.destinations.LoadOrStore(name, newDestination(l, name))
+	}
+	d, _ := value.(*destination)
+	if !d.used.Load() {
+		d.used.Store(true)
+	}
+	return d
+}
+
+func (l *link) allDestinations() []*destination {
+	var all []*destination
+	l.destinations.Range(func(_, value any) bool {
+		d, _ := value.(*destination)
+		all = append(all, d)
+		return true
+	})
+	return all
+}
+
+func (l *link) allKeepers() []*keeper {
+	l.keepersMu.Lock()
+	defer l.keepersMu.Unlock()
+	return slices.Collect(maps.Values(l.keepers))
+}
+
+// persist repeats a call that is safe to repeat until an outage is over, ctx
+// ends or patience runs out.
+func (l *link) persist(ctx context.Context, call func(context.Context) error) error {
+	var retry backoff.Retry
+	for started := time.Now(); ; {
+		err := call(ctx)
+		if !store.IsPassing(err) {
+			return err
+		}
+		if l.client.ctx.Err() != nil {
+			return ErrClosed
+		}
+		if time.Since(started) > patience || !retry.Wait(ctx) {
+			return l.outage(ctx, err)
+		}
+	}
+}
+
+// isDown reports whether commits have been failing for too long to wait for.
+func (l *link) isDown() bool {
+	since := l.failingSince.Load()
+	return since != 0 && time.Since(time.Unix(0, since)) > farewell
+}
+
+// await waits until done, unless ctx ends or the broker is down.
+func (l *link) await(ctx context.Context, done func() bool) {
+	for !done() && !l.isDown() && backoff.Sleep(ctx, time.Millisecond) {
+		continue
+	}
+}
+
+// flush waits for the jobs in flight, and for what they left to forward.
+func (l *link) flush(ctx context.Context) {
+	l.await(ctx, func() bool { return l.unfinished.Load() == 0 })
+	ctx, cancel := context.WithTimeout(ctx, farewell)
+	defer cancel()
+	for _, k := range l.allKeepers() {
+		if m := k.mover.Load(); m != nil && !l.isDown() {
+			m.relay.Flush(ctx)
+		}
+	}
+}
+
+// outage words the failure of a call that has run out of time.
+func (l *link) outage(ctx context.Context, cause error) error {
+	l.client.outages.Add(1)
+	return &outageError{broker: l.server.String(), cause: cause, ended: ctx.Err()}
+}
+
+type outageError struct {
+	broker       string
+	cause, ended error
+}
+
+func (e *outageError) Error() string {
+	return "broker " + e.broker + " is out of reach: " + e.cause.Error()
+}
+
+func (e *outageError) Unwrap() []error {
+	if e.ended != nil {
+		return []error{e.cause, e.ended}
+	}
+	return []error{e.cause}
+}

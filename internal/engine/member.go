@@ -1,0 +1,134 @@
+package engine
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/eilbote/eilbote/internal/store"
+)
+
+// A member is a pump's standing in its mailbox for the life of one connection.
+// Its lease covers all deliveries that were fetched through it.
+type member struct {
+	store.Member
+	feed   *Feed
+	view   *view
+	keeper *keeper
+	reader *store.Reader
+
+	ctx     context.Context // ends when the lease is lost
+	cancel  context.CancelCauseFunc
+	renewed atomic.Pointer[time.Time]
+	lapse   *time.Timer
+
+	// Guarded by feed.mu.
+	first     *Delivery // of a list of those held
+	replaced  bool      // by another member of the same pump
+	reclaimed bool      // nothing is pending under its name but what it holds
+}
+
+func newMember(f *Feed, v *view, name store.Member, joined time.Time) *member {
+	m := &member{Member: name, feed: f, view: v, keeper: v.keep()}
+	m.ctx, m.cancel = context.WithCancelCause(f.Context)
+	m.renewed.Store(&joined)
+	m.lapse = time.AfterFunc(time.Until(joined.Add(f.client.Lease())), m.lose)
+	m.keeper.add(m)
+	return m
+}
+
+// renew notes that a renewal which was sent at the given time succeeded.
+func (m *member) renew(sent time.Time) {
+	m.renewed.Store(&sent)
+	if m.ctx.Err() == nil {
+		m.lapse.Reset(time.Until(sent.Add(m.feed.client.Lease())))
+	}
+}
+
+// lose cancels the member's handlers. Others may have their messages by now.
+func (m *member) lose() {
+	m.cancel(ErrLeaseLost)
+	m.feed.notify()
+}
+
+// isLeased does not rely on the timer, which fires late in a process that was
+// frozen. It asks the wall clock too, which alone runs on in a suspended machine.
+func (m *member) isLeased() bool {
+	renewed, now, lease := *m.renewed.Load(), time.Now(), m.feed.client.Lease()
+	return m.ctx.Err() == nil && now.Sub(renewed) < lease && now.Round(0).Sub(renewed.Round(0)) < lease
+}
+
+// hold, release and deliveries are called with feed.mu held.
+func (m *member) hold(d *Delivery) {
+	if d.next = m.first; m.first != nil {
+		m.first.previous = d
+	}
+	m.first = d
+	m.feed.held++
+}
+
+func (m *member) release(d *Delivery) {
+	if d.previous != nil {
+		d.previous.next = d.next
+	} else {
+		m.first = d.next
+	}
+	if d.next != nil {
+		d.next.previous = d.previous
+	}
+	d.previous, d.next = nil, nil
+	if m.feed.held--; m.first == nil && m.reclaimed {
+		m.feed.client.spawn(func() { m.leave(m.feed.client.ctx, true) })
+	}
+}
+
+func (m *member) deliveries() []*Delivery {
+	var all []*Delivery
+	for d := m.first; d != nil; d = d.next {
+		all = append(all, d)
+	}
+	return all
+}
+
+// reclaim gives back what a lost reply left pending under a replaced member's
+// name. The member lives on until what it does hold is settled.
+func (m *member) reclaim(ctx context.Context) error {
+	f := m.feed
+	f.mu.Lock()
+	var keep []string
+	for _, d := range m.deliveries() {
+		keep = append(keep, d.entry.Place())
+	}
+	f.mu.Unlock()
+	if err := f.target.link.store.Leave(ctx, m.Member, keep); err != nil {
+		return err
+	}
+	f.mu.Lock()
+	m.reclaimed = true
+	empty := m.first == nil
+	f.mu.Unlock()
+	if empty {
+		m.leave(ctx, len(keep) > 0)
+	}
+	return nil
+}
+
+// leave ends the member, in Redis too if tell is set. It reports whether Redis
+// was told.
+func (m *member) leave(ctx context.Context, tell bool) bool {
+	if m.reader != nil {
+		m.reader.Close()
+	}
+	if tell {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
+		defer cancel()
+		tell = m.feed.target.link.store.Leave(ctx, m.Member, nil) == nil
+	}
+	m.keeper.remove(m)
+	m.cancel(ErrClosed)
+	m.lapse.Stop()
+	m.feed.mu.Lock()
+	delete(m.feed.members, m)
+	m.feed.mu.Unlock()
+	return tell
+}

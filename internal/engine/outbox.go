@@ -1,0 +1,54 @@
+package engine
+
+import (
+	"context"
+	"errors"
+
+	"github.com/eilbote/eilbote/internal/store"
+)
+
+// shardOutbox is the outbox beside a shard's mailboxes. It holds the sends that
+// a commit could not store in the same script.
+type shardOutbox struct{ *keeper }
+
+func (o shardOutbox) Name() string { return o.destination.name }
+
+// ID need not tell brokers apart: a marker also holds the message's ID.
+func (o shardOutbox) ID() string { return string(o.shard) }
+
+func (o shardOutbox) Backlogs(ctx context.Context) ([]store.OutboxBacklog, error) {
+	return o.link.store.Backlogs(ctx, o.shard)
+}
+
+func (o shardOutbox) Read(ctx context.Context, target string) ([]store.Record, error) {
+	return o.link.store.ReadOutbox(ctx, o.shard, target)
+}
+
+func (o shardOutbox) Delete(ctx context.Context, target string, positions []string) error {
+	return o.link.store.DeleteFromOutbox(ctx, o.shard, target, positions)
+}
+
+func (o shardOutbox) Holds(ctx context.Context, target string, positions []string) ([]string, error) {
+	return o.link.store.StillInOutbox(ctx, o.shard, target, positions)
+}
+
+// bury makes the dead copy of a message that a script expired or evicted.
+func (o shardOutbox) bury(ctx context.Context, record *store.Record) ([]*Outgoing, *death, error) {
+	var settings store.Settings
+	if v := o.destination.lastSeen(o.partition); v != nil && !v.stale.Load() {
+		settings = v.Settings
+	} else {
+		description, _, err := o.link.store.Declare(ctx, o.destination.name, o.partition, store.Read, store.Description{})
+		if err != nil && !errors.Is(err, store.ErrGone) {
+			return nil, nil, err
+		}
+		settings = description.Settings
+	}
+	sub := record.Death.Subscription
+	x := &death{
+		origin: target{destination: o.destination, topic: sub != "", only: sub},
+		reason: record.Death.Reason, deliveries: record.Death.Deliveries,
+	}
+	x.build(record.Data, settings)
+	return x.puts(), x, nil
+}

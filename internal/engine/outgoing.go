@@ -1,0 +1,140 @@
+package engine
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	"github.com/eilbote/eilbote/internal/intent"
+	"github.com/eilbote/eilbote/internal/store"
+	"github.com/eilbote/eilbote/internal/telemetry"
+	"github.com/eilbote/eilbote/internal/wire"
+	"github.com/eilbote/eilbote/message"
+)
+
+// An Outgoing message is stamped, encoded and ready to be stored.
+type Outgoing struct {
+	target
+	envelope wire.Envelope // without its body
+	data     []byte
+	spread   uint32 // picks the partition
+	op       telemetry.Op
+}
+
+// Data is the message as an outbox stores it.
+func (o *Outgoing) Data() []byte { return o.data }
+
+// Target names the message's target in a SQL outbox.
+func (o *Outgoing) Target() string { return o.text(o.link.client.main) }
+
+// Copies is about how many mailboxes will get the message.
+func (o *Outgoing) Copies() int {
+	if v := o.lastSeen(0); v != nil {
+		return max(1, len(v.everyone))
+	}
+	return 1
+}
+
+// stamp gives a message that message.New has checked its ID and times. The
+// caller ends the telemetry operation that it starts.
+func (c *Client) stamp(ctx context.Context, to target, m *message.Message) (*Outgoing, error) {
+	if size := int64(len(m.Body)); size > c.config.MaxBodyBytes {
+		return nil, fmt.Errorf("the body has %d bytes and the limit is %d: send a reference to the data, or raise MaxBodyBytes",
+			size, c.config.MaxBodyBytes)
+	}
+	o := &Outgoing{target: to, envelope: wire.Envelope{Message: *m}}
+	e, asked := &o.envelope, intent.Of(m)
+	if !m.ReplyTo.IsZero() {
+		replyTo, err := c.resolve(m.ReplyTo)
+		if err != nil {
+			return nil, fmt.Errorf("ReplyTo: %w", err)
+		}
+		e.ReplyTo = replyTo.stored(to.link)
+	}
+	e.ULID = to.link.ids.next(to.link.store.Clock.Millis())
+	now := int64(e.ULID.Time())
+	e.ID, e.Destination, e.Timestamp = e.ULID.String(), to.stored(to.link), time.UnixMilli(now)
+	due := now + wire.Millis(asked.Delay)
+	if !asked.DeliveryTime.IsZero() {
+		due = max(now, asked.DeliveryTime.Add(time.Millisecond-1).UnixMilli())
+	}
+	e.DeliveryTime = time.UnixMilli(due)
+	if asked.TTL > 0 {
+		e.Expiration = time.UnixMilli(now + wire.Millis(asked.TTL))
+	}
+	e.Trace, o.op = c.Telemetry().Send(ctx, to.name, refOf(e))
+	o.seal()
+	if !to.sentTo.Load() && !to.sentTo.Swap(true) && !to.temporary {
+		c.announce()
+	}
+	return o, nil
+}
+
+func refOf(e *wire.Envelope) telemetry.Ref {
+	return telemetry.Ref{ID: e.ID, CorrelationID: e.CorrelationID, Size: len(e.Body), DeliveryCount: e.DeliveryCount, Trace: e.Trace}
+}
+
+func (o *Outgoing) seal() {
+	o.data = o.envelope.Encode()
+	o.envelope.Body = nil
+	o.pickPartition()
+}
+
+// pickPartition depends on the message alone, so that a relay's repeat meets its
+// marker. The hash is part of the storage format.
+func (o *Outgoing) pickPartition() {
+	switch e := &o.envelope; {
+	case e.IsDead():
+		o.spread = 0
+	case e.Group != "":
+		o.spread = crc32.ChecksumIEEE([]byte(e.Group))
+	case intent.Of(&e.Message).DedupeKey != "":
+		o.spread = crc32.ChecksumIEEE([]byte(intent.Of(&e.Message).DedupeKey))
+	default:
+		o.spread = binary.BigEndian.Uint32(e.ULID[12:])
+	}
+}
+
+// isKeyed reports whether the message belongs in one certain partition.
+func (o *Outgoing) isKeyed() bool {
+	return o.envelope.Group != "" || intent.Of(&o.envelope.Message).DedupeKey != ""
+}
+
+// header is the message's header as its sender sees it.
+func (o *Outgoing) header() message.Header {
+	h := o.envelope.Header
+	h.Destination, h.ReplyTo = o.link.localize(h.Destination), o.link.localize(h.ReplyTo)
+	return h
+}
+
+// locate returns the shard that gets the message.
+func (o *Outgoing) locate(ctx context.Context) (*view, error) {
+	root, err := o.root(ctx, o.topic)
+	if err != nil || root.Partitions == 1 {
+		return root, err
+	}
+	return o.view(ctx, int(o.spread%uint32(root.Partitions)), o.topic)
+}
+
+// put describes the message to the store. A dead copy is plain: it does not
+// expire, wait or hold up a group.
+func (o *Outgoing) put() store.Put {
+	e := &o.envelope
+	p := store.Put{Data: o.data, Marks: store.Marks{Priority: e.Priority}}
+	if e.IsDead() {
+		return p
+	}
+	p.Marks.Group = store.GroupMark(e.Group)
+	if !e.Expiration.IsZero() {
+		p.Marks.Expires = e.Expiration.UnixMilli()
+	}
+	if e.DeliveryTime.After(e.Timestamp) {
+		p.Due = e.DeliveryTime.UnixMilli()
+	}
+	if asked := intent.Of(&e.Message); asked.DedupeKey != "" {
+		p.DedupeKey, p.DedupeUntil = store.Digest(asked.DedupeKey), o.link.store.Clock.Millis()+wire.Millis(asked.DedupeWindow)
+	}
+	return p
+}

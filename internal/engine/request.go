@@ -1,0 +1,182 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"sync"
+	"time"
+
+	"github.com/eilbote/eilbote/internal/intent"
+	"github.com/eilbote/eilbote/internal/store"
+	"github.com/eilbote/eilbote/message"
+)
+
+// replies is the one temporary queue through which a client gets all replies on
+// a broker. It opens with the first request.
+type replies struct {
+	opening sync.Mutex
+	queue   message.Destination
+
+	mu      sync.Mutex
+	waiting map[string]*replyBox // by the ID of the request
+}
+
+type replyBox struct {
+	id       string
+	arrived  signal
+	messages []*message.Message // guarded by replies.mu
+}
+
+// Replies sends a request and yields its replies. It ends with ctx's error.
+func (c *Client) Replies(ctx context.Context, to message.Destination, body any, options ...message.Option) iter.Seq2[*message.Message, error] {
+	return func(yield func(*message.Message, error) bool) {
+		box := &replyBox{arrived: newSignal()}
+		r, err := c.request(ctx, to, body, options, box)
+		if r != nil {
+			defer r.forget(box)
+		}
+		for err == nil {
+			select {
+			case <-box.arrived:
+			case <-ctx.Done():
+				err = &NoReplyError{to, ctx.Err()}
+			case <-c.ctx.Done():
+				err = ErrClosed
+			}
+			for _, m := range r.take(box) {
+				if !yield(m, nil) {
+					return
+				}
+			}
+		}
+		yield(nil, err)
+	}
+}
+
+// A NoReplyError means that a request was sent, and its context has ended since.
+type NoReplyError struct {
+	to    message.Destination
+	cause error
+}
+
+func (e *NoReplyError) Error() string { return fmt.Sprintf("no reply from %s: %v", e.to, e.cause) }
+func (e *NoReplyError) Unwrap() error { return e.cause }
+
+func (c *Client) request(ctx context.Context, to message.Destination, body any, options []message.Option, box *replyBox) (*replies, error) {
+	tx, err := c.transaction(ctx)
+	if tx != nil {
+		err = fmt.Errorf("%w: pass tx.Without(ctx) to send it at once", ErrInTransaction)
+	}
+	var t target
+	var m *message.Message
+	if err == nil {
+		t, err = c.resolve(to)
+	}
+	if err == nil {
+		m, err = message.New(body, options...)
+	}
+	if err == nil {
+		m.ReplyTo, err = t.link.replyQueue(ctx)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("request to %s: %w", to, err)
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		if asked, left := intent.Of(m), max(time.Until(deadline), 1); asked.TTL == 0 || left < asked.TTL {
+			asked.TTL = left
+		}
+	}
+	r := &t.link.replies
+	_, err = c.send(ctx, to, m, func(id string) { r.expect(id, box) })
+	return r, err
+}
+
+func (l *link) replyQueue(ctx context.Context) (message.Destination, error) {
+	r := &l.replies
+	r.opening.Lock()
+	defer r.opening.Unlock()
+	if !r.queue.IsZero() {
+		return r.queue, nil
+	}
+	queue, err := l.temporary(ctx, false)
+	if err != nil {
+		return queue, err
+	}
+	feed, err := l.client.OpenFeed(ctx, FeedConfig{Destination: queue, Mode: store.Durable, Workers: 1})
+	if err != nil {
+		l.janitor.setOwned(queue.Name(), false)
+		return queue, err
+	}
+	r.queue = queue
+	l.client.spawn(func() { r.dispatch(l, feed) })
+	return queue, nil
+}
+
+func (r *replies) dispatch(l *link, feed *Feed) {
+	for {
+		d, err := feed.Next(l.client.ctx)
+		if err != nil {
+			return
+		}
+		ending := d.Acknowledged()
+		if m, err := d.Decode(); err != nil || d.IsExpired() || !r.hand(m) {
+			l.janitor.countEnded(1)
+		}
+		Settle(ending)
+		feed.Handled(1, time.Microsecond)
+	}
+}
+
+func (r *replies) expect(id string, box *replyBox) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.waiting == nil {
+		r.waiting = map[string]*replyBox{}
+	}
+	box.id, r.waiting[id] = id, box
+}
+
+// hand reports false for a reply that nobody waits for any more.
+func (r *replies) hand(m *message.Message) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	box := r.waiting[m.CorrelationID]
+	if box != nil {
+		box.messages = append(box.messages, m)
+		box.arrived.raise()
+	}
+	return box != nil
+}
+
+func (r *replies) take(box *replyBox) []*message.Message {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	messages := box.messages
+	box.messages = nil
+	return messages
+}
+
+func (r *replies) forget(box *replyBox) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.waiting, box.id)
+}
+
+// Reply answers a request. If the requester has gone, the reply is dropped.
+func (c *Client) Reply(ctx context.Context, request message.Header, body any, options ...message.Option) error {
+	if request.ReplyTo.IsZero() {
+		return errors.New("reply: the message has no ReplyTo: send it with Request, Gather or message.WithReplyTo")
+	}
+	m, err := message.New(body, options...)
+	if err != nil {
+		return fmt.Errorf("reply to %s: %w", request.ReplyTo, err)
+	}
+	m.CorrelationID = request.ID
+	if _, err = c.send(ctx, request.ReplyTo, m, nil); isEnded(err) {
+		c.main.janitor.countEnded(1)
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,88 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/eilbote/eilbote/internal/store"
+	"github.com/eilbote/eilbote/internal/wire"
+	"github.com/eilbote/eilbote/message"
+)
+
+// A scan finds the entries of a queue that a selector wants. It looks at each
+// entry once and leaves the others where they are.
+type scan struct {
+	selector *message.Selector
+	reader   *store.Reader
+	cursors  map[string]string        // by lane
+	matches  map[string][]store.Entry // by lane, without their data
+}
+
+func newScan(selector *message.Selector, reader *store.Reader) *scan {
+	return &scan{selector: selector, reader: reader, cursors: map[string]string{}, matches: map[string][]store.Entry{}}
+}
+
+// take is Reader.Take among the matches. It is dry only if a limit holds them
+// back, or if a look after the bell was set found none.
+func (s *scan) take(ctx context.Context, n int) (store.Fetch, error) {
+	chosen, unfinished, err := s.look(ctx)
+	if err != nil {
+		return store.Fetch{}, err
+	}
+	chosen = chosen[:min(len(chosen), n+64)] // others may have taken some
+	fetch, err := s.reader.Choose(ctx, n, chosen)
+	if err != nil {
+		return fetch, err
+	}
+	for _, e := range chosen[:fetch.Tried] {
+		s.matches[e.Lane] = s.matches[e.Lane][1:]
+	}
+	if fetch.Floor = ""; !fetch.Dry || fetch.Tried < len(chosen) {
+		return fetch, nil
+	}
+	if fetch.Wait > 0 {
+		return fetch, nil
+	}
+	if len(chosen) > 0 || unfinished {
+		fetch.Dry = false
+		return fetch, nil
+	}
+	chosen, unfinished, err = s.look(ctx)
+	fetch.Dry = len(chosen) == 0 && !unfinished
+	return fetch, err
+}
+
+// look scans a page of each lane that has no match waiting. It returns the
+// matches that are next, and whether a lane has more to scan.
+func (s *scan) look(ctx context.Context) (chosen []store.Entry, unfinished bool, err error) {
+	cursors, seen := map[string]string{}, map[string]int{}
+	for _, lane := range s.reader.Lanes() {
+		if len(s.matches[lane]) == 0 {
+			cursors[lane] = cmp.Or(s.cursors[lane], "0-0")
+		}
+	}
+	var entries []store.Entry
+	var page int
+	if len(cursors) > 0 {
+		if entries, page, err = s.reader.Scan(ctx, cursors); err != nil {
+			return nil, false, err
+		}
+	}
+	for _, e := range entries {
+		s.cursors[e.Lane] = e.ID
+		seen[e.Lane]++
+		// Junk matches, so that someone takes it to the dead queue.
+		var envelope wire.Envelope
+		if envelope.DecodeHeader(e.Data) != nil || s.selector.Matches(&envelope.Message) {
+			s.matches[e.Lane] = append(s.matches[e.Lane], store.Entry{Lane: e.Lane, ID: e.ID})
+		}
+	}
+	for _, lane := range s.reader.Lanes() {
+		chosen = append(chosen, s.matches[lane]...)
+		// A less urgent lane waits until this one has been scanned to its end.
+		if _, scanned := cursors[lane]; !scanned || seen[lane] == page {
+			return chosen, true, nil
+		}
+	}
+	return chosen, false, nil
+}

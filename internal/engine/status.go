@@ -1,0 +1,267 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/eilbote/eilbote/internal/address"
+	"github.com/eilbote/eilbote/internal/connect"
+	"github.com/eilbote/eilbote/internal/store"
+	"github.com/eilbote/eilbote/internal/telemetry"
+	"github.com/eilbote/eilbote/message"
+)
+
+// A Status is the state of a destination, summed over its partitions.
+type Status struct {
+	Destination message.Destination // for further calls; it has the stored kind
+	Broker      string
+	store.Description
+	Mailboxes []store.MailboxReport // by subscription
+	Outbox    []store.OutboxBacklog
+}
+
+// Status reports on a destination of either kind. It fails with ErrNotFound.
+func (c *Client) Status(ctx context.Context, d message.Destination) (Status, error) {
+	t, err := c.resolveOpen(d)
+	if err != nil {
+		return Status{}, err
+	}
+	return t.status(ctx, nil)
+}
+
+// Statuses reports on every destination of every broker, except temporary ones.
+func (c *Client) Statuses(ctx context.Context) ([]Status, error) {
+	var all []Status
+	for _, broker := range slices.Sorted(maps.Keys(c.links)) {
+		l := c.links[broker]
+		names, err := l.store.Names(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			s, err := l.destination(name).status(ctx, nil)
+			if err == nil {
+				all = append(all, s)
+			} else if !isEnded(err) {
+				return nil, err
+			}
+		}
+	}
+	return all, nil
+}
+
+// Servers reports on every broker, by name.
+func (c *Client) Servers(ctx context.Context) (map[string]connect.Report, error) {
+	reports := map[string]connect.Report{}
+	for name, l := range c.links {
+		report, err := l.server.Inspect(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("broker %s: %w", l.server, err)
+		}
+		reports[name] = report
+	}
+	return reports, nil
+}
+
+// Ended counts the messages that were dropped because a temporary destination,
+// or the requester behind it, had gone.
+func (c *Client) Ended(ctx context.Context) (int64, error) {
+	var sum int64
+	for _, l := range c.links {
+		l.janitor.flushCounts(ctx)
+		dropped, err := l.store.Dropped(ctx)
+		if err != nil {
+			return 0, err
+		}
+		sum += dropped["ended"]
+	}
+	return sum, nil
+}
+
+// status covers the given subscription, or all and the outbox.
+func (d *destination) status(ctx context.Context, subscription *string) (Status, error) {
+	l := d.link
+	s := Status{Broker: l.name}
+	for partition := 0; partition == 0 || partition < s.Partitions; partition++ {
+		description, reports, err := d.inspect(ctx, partition, subscription)
+		switch {
+		case errors.Is(err, store.ErrGone) && partition > 0:
+			continue
+		case errors.Is(err, store.ErrGone):
+			return s, fmt.Errorf("%q: %w", d.name, ErrNotFound)
+		case err != nil:
+			return s, err
+		case partition == 0:
+			s.Description = description
+			s.Destination = l.localize(message.Destination(address.Physical("", d.name, s.Topic)))
+		default:
+			addCounts(s.Dropped, description.Dropped)
+		}
+		s.add(reports)
+		if subscription == nil {
+			backlogs, err := l.store.Backlogs(ctx, l.store.Shard(d.name, partition))
+			if err != nil {
+				return s, err
+			}
+			s.Outbox = append(s.Outbox, backlogs...)
+		}
+	}
+	slices.SortFunc(s.Mailboxes, func(a, b store.MailboxReport) int { return strings.Compare(a.Subscription, b.Subscription) })
+	return s, nil
+}
+
+// inspect first does the upkeep that is overdue, so that the figures are exact
+// even if no process is doing it.
+func (d *destination) inspect(ctx context.Context, partition int, subscription *string) (description store.Description, reports []store.MailboxReport, err error) {
+	s := d.link.store
+	mailbox := store.Mailbox{Shard: s.Shard(d.name, partition)}
+	if subscription != nil {
+		mailbox.Subscription = *subscription
+	}
+	look := func(ctx context.Context) (err error) {
+		description, reports, err = s.Inspect(ctx, mailbox, subscription == nil)
+		return err
+	}
+	if err := d.link.persist(ctx, look); err != nil || !slices.ContainsFunc(reports, func(r store.MailboxReport) bool { return r.Overdue }) {
+		return description, reports, err
+	}
+	for more := true; more; {
+		report, err := s.Upkeep(ctx, mailbox.Shard, 0, 0, nil)
+		if err != nil {
+			return description, nil, err
+		}
+		for _, target := range report.Targets {
+			d.keep(partition).forward(target)
+		}
+		more = report.More
+	}
+	err = d.link.persist(ctx, look)
+	return description, reports, err
+}
+
+func (s *Status) add(reports []store.MailboxReport) {
+	for _, r := range reports {
+		i := slices.IndexFunc(s.Mailboxes, func(m store.MailboxReport) bool { return m.Subscription == r.Subscription })
+		if i < 0 {
+			s.Mailboxes = append(s.Mailboxes, r)
+			continue
+		}
+		m := &s.Mailboxes[i]
+		m.Ready, m.Leased, m.Scheduled, m.Behind = m.Ready+r.Ready, m.Leased+r.Leased, m.Scheduled+r.Scheduled, m.Behind+r.Behind
+		m.Bytes, m.In, m.Out, m.Oldest = m.Bytes+r.Bytes, m.In+r.In, m.Out+r.Out, max(m.Oldest, r.Oldest)
+		addCounts(m.Dropped, r.Dropped)
+		maps.Copy(m.Consumers, r.Consumers)
+	}
+}
+
+func addCounts(sum, more map[string]int64) {
+	for reason, n := range more {
+		sum[reason] += n
+	}
+}
+
+// Mailbox reports on one mailbox. A queue that was never used is empty, and the
+// subscription of a queue is ignored. The counters of the destination as a whole
+// are added to the mailbox's own.
+func (c *Client) Mailbox(ctx context.Context, d message.Destination, subscription string) (store.MailboxReport, error) {
+	t, err := c.resolveOpen(d)
+	if err != nil {
+		return store.MailboxReport{}, err
+	}
+	s, sub, err := t.mailboxStatus(ctx, subscription)
+	if isEnded(err) && !t.topic && !t.temporary {
+		return store.MailboxReport{}, nil
+	} else if err != nil {
+		return store.MailboxReport{}, err
+	}
+	if len(s.Mailboxes) == 0 {
+		return store.MailboxReport{}, noSubscription(t.name, sub)
+	}
+	addCounts(s.Mailboxes[0].Dropped, s.Dropped)
+	return s.Mailboxes[0], nil
+}
+
+// mailboxStatus also returns the name that the mailbox has with the stored kind.
+func (t target) mailboxStatus(ctx context.Context, subscription string) (Status, string, error) {
+	sub := subscription
+	if !t.topic {
+		sub = ""
+	}
+	s, err := t.status(ctx, &sub)
+	switch {
+	case err != nil || s.Topic == t.topic:
+		return s, sub, err
+	case !s.Configured:
+		return s, sub, wrongKind(t.name, s.Topic)
+	default:
+		t.topic = s.Topic
+		return t.mailboxStatus(ctx, subscription)
+	}
+}
+
+func noSubscription(topic, subscription string) error {
+	if subscription == "" {
+		return fmt.Errorf("%q is a topic: name one of its subscriptions: %w", topic, ErrNotFound)
+	}
+	return fmt.Errorf("the topic %q has no subscription %q: %w", topic, subscription, ErrNotFound)
+}
+
+// mailboxGauges reports on the destinations that this client uses, and the DMQ.
+func (c *Client) mailboxGauges(ctx context.Context) ([]telemetry.Mailbox, error) {
+	ctx, cancel := context.WithTimeout(ctx, farewell)
+	defer cancel()
+	if _, err := c.resolve(message.DMQ); err != nil {
+		return nil, err
+	}
+	var gauges []telemetry.Mailbox
+	for _, l := range c.links {
+		for _, d := range l.allDestinations() {
+			if d.temporary || l.janitor.health.get() != nil {
+				continue
+			}
+			s, err := d.status(ctx, nil)
+			if err != nil && !isEnded(err) {
+				return gauges, err
+			}
+			if len(s.Dropped) > 0 && s.Topic {
+				gauges = append(gauges, telemetry.Mailbox{Destination: d.name, Dropped: s.Dropped})
+			}
+			for _, m := range s.Mailboxes {
+				if !s.Topic {
+					addCounts(m.Dropped, s.Dropped)
+				}
+				gauges = append(gauges, telemetry.Mailbox{
+					Destination: d.name, Subscription: m.Subscription, Ready: m.Ready, InFlight: m.Leased,
+					Waiting: m.Scheduled + m.Behind, Oldest: m.Oldest, Dropped: m.Dropped,
+				})
+			}
+		}
+	}
+	return gauges, nil
+}
+
+func (c *Client) outboxGauges(ctx context.Context) ([]telemetry.Outbox, error) {
+	c.mu.Lock()
+	movers := slices.Collect(maps.Keys(c.movers))
+	c.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, farewell)
+	defer cancel()
+	var gauges []telemetry.Outbox
+	for _, m := range movers {
+		backlogs, err := m.outbox.Backlogs(ctx)
+		if err != nil {
+			continue // readiness tells of that
+		}
+		gauge := telemetry.Outbox{Name: m.outbox.Name()}
+		for _, b := range backlogs {
+			gauge.Length += b.Length
+			gauge.Lag = max(gauge.Lag, m.link.store.Clock.Now().Sub(b.Oldest))
+		}
+		gauges = append(gauges, gauge)
+	}
+	return gauges, nil
+}
