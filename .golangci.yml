@@ -1,0 +1,217 @@
+version: "2"
+
+run:
+  relative-path-mode: cfg
+
+linters:
+  default: standard # errcheck, govet, ineffassign, staticcheck, unused
+  enable:
+    - bodyclose # a leaked response holds its connection
+    - depguard # the layers, below
+    - errorlint # errors are wrapped, so compare them with errors.Is and errors.As
+    - gocritic
+    - misspell
+    - modernize
+    - nolintlint # an exception names its linter and its reason
+    - revive
+    - rowserrcheck # without rows.Err, a broken read looks like a short one
+    - sqlclosecheck
+    - unconvert
+    - unparam
+    - usetesting
+
+  exclusions:
+    presets:
+      - std-error-handling # unchecked Close, Flush and printing
+
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+
+    # Rules that find mistakes or keep the documentation whole. Those about taste are left out.
+    revive:
+      rules:
+        - name: blank-imports
+        - name: context-as-argument
+          arguments: [{ allowTypesBefore: "*testing.T,testing.TB" }]
+        - name: context-keys-type
+        - name: dot-imports
+        - name: duplicated-imports
+        - name: error-naming
+        - name: error-return
+        - name: errorf
+        - name: exported
+          arguments: [disableStutteringCheck]
+        - name: indent-error-flow
+        - name: package-comments
+        - name: receiver-naming
+        - name: superfluous-else
+        - name: time-equal
+        - name: unconditional-recursion
+        - name: var-naming
+          arguments: [[], [], [{ skipPackageNameChecks: true }]]
+        - name: waitgroup-by-value
+
+    depguard:
+      rules:
+        # Imports run one way: services > framework > listener > tx > internal/txn > broker >
+        # internal/engine > internal/store > message. Tests may reach upward.
+        message:
+          list-mode: lax
+          files:
+            - "${base-path}/message/**"
+            - "${base-path}/internal/selector/**"
+            - "!$test"
+          allow:
+            - github.com/eilbote/eilbote/internal/address
+            - github.com/eilbote/eilbote/internal/intent
+            - github.com/eilbote/eilbote/internal/selector
+          deny:
+            - { pkg: github.com/eilbote/eilbote, desc: message is the lowest layer }
+        store:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/store/**"
+            - "${base-path}/internal/relay/**"
+            - "${base-path}/internal/wire/**"
+            - "${base-path}/internal/connect/**"
+            - "${base-path}/internal/embedded/**"
+            - "!$test"
+          deny:
+            - { pkg: github.com/eilbote/eilbote/internal/engine, desc: the engine is a higher layer }
+        engine:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/engine/**"
+            - "${base-path}/internal/store/**"
+            - "${base-path}/internal/relay/**"
+            - "${base-path}/internal/wire/**"
+            - "${base-path}/internal/connect/**"
+            - "${base-path}/internal/embedded/**"
+            - "!$test"
+          deny:
+            - { pkg: github.com/eilbote/eilbote/broker, desc: it is a higher layer }
+            - { pkg: github.com/eilbote/eilbote/internal/txn, desc: it is a higher layer }
+        broker:
+          list-mode: lax
+          files:
+            - "${base-path}/broker/**"
+            - "${base-path}/internal/txn/**"
+            - "${base-path}/internal/engine/**"
+            - "${base-path}/internal/store/**"
+            - "${base-path}/internal/relay/**"
+            - "${base-path}/internal/wire/**"
+            - "${base-path}/internal/connect/**"
+            - "${base-path}/internal/embedded/**"
+            - "!$test"
+          deny:
+            - { pkg: github.com/eilbote/eilbote/tx, desc: it is a higher layer }
+        tx:
+          list-mode: lax
+          files:
+            - "${base-path}/tx/**"
+            - "${base-path}/broker/**"
+            - "${base-path}/internal/txn/**"
+            - "${base-path}/internal/engine/**"
+            - "${base-path}/internal/store/**"
+            - "${base-path}/internal/relay/**"
+            - "${base-path}/internal/wire/**"
+            - "${base-path}/internal/connect/**"
+            - "${base-path}/internal/embedded/**"
+            - "!$test"
+          deny:
+            - { pkg: github.com/eilbote/eilbote/listener, desc: it is a higher layer }
+        listener:
+          list-mode: lax
+          files:
+            - "${base-path}/listener/**"
+            - "${base-path}/tx/**"
+            - "${base-path}/broker/**"
+            - "${base-path}/internal/**"
+            - "!$test"
+          deny:
+            - { pkg: github.com/eilbote/eilbote/framework, desc: it is a higher layer }
+        library:
+          list-mode: lax
+          files:
+            - "${base-path}/framework/**"
+            - "${base-path}/listener/**"
+            - "${base-path}/tx/**"
+            - "${base-path}/broker/**"
+            - "${base-path}/internal/**"
+            - "${base-path}/cmd/**"
+            - "!$test"
+          deny:
+            - { pkg: github.com/eilbote/eilbote/shop, desc: the library does not know its users }
+            - { pkg: github.com/eilbote/eilbote/billing, desc: the library does not know its users }
+            - { pkg: github.com/eilbote/eilbote/shipping, desc: the library does not know its users }
+            - { pkg: github.com/eilbote/eilbote/examples, desc: the library does not know its users }
+            - { pkg: github.com/eilbote/eilbote/test, desc: the library does not know its users }
+        fx:
+          list-mode: lax
+          files:
+            - "$all"
+            - "!$test"
+            - "!${base-path}/framework/**"
+            - "!${base-path}/shop/**"
+            - "!${base-path}/billing/**"
+            - "!${base-path}/shipping/**"
+            - "!${base-path}/examples/**"
+            - "!${base-path}/test/**"
+          deny:
+            - { pkg: go.uber.org/fx, desc: only framework and its users know fx }
+            - { pkg: go.uber.org/dig, desc: only framework and its users know fx }
+        # Each service is a skeleton to copy into another module.
+        shop:
+          list-mode: lax
+          files:
+            - "${base-path}/shop/**"
+          deny:
+            - { pkg: github.com/eilbote/eilbote/billing, desc: services talk through messages }
+            - { pkg: github.com/eilbote/eilbote/shipping, desc: services talk through messages }
+        billing:
+          list-mode: lax
+          files:
+            - "${base-path}/billing/**"
+          deny:
+            - { pkg: github.com/eilbote/eilbote/shop, desc: services talk through messages }
+            - { pkg: github.com/eilbote/eilbote/shipping, desc: services talk through messages }
+        shipping:
+          list-mode: lax
+          files:
+            - "${base-path}/shipping/**"
+          deny:
+            - { pkg: github.com/eilbote/eilbote/shop, desc: services talk through messages }
+            - { pkg: github.com/eilbote/eilbote/billing, desc: services talk through messages }
+        services:
+          list-mode: lax
+          files:
+            - "${base-path}/shop/**"
+            - "${base-path}/billing/**"
+            - "${base-path}/shipping/**"
+            - "!$test"
+          deny:
+            - { pkg: github.com/eilbote/eilbote/internal, desc: a copy in another module could not import it }
+        core:
+          list-mode: lax
+          files:
+            - "${base-path}/shop/internal/core/**"
+            - "${base-path}/billing/internal/core/**"
+            - "${base-path}/shipping/internal/core/**"
+            - "!$test"
+          deny:
+            - { pkg: github.com/eilbote/eilbote, desc: a business core knows no framework }
+            - { pkg: go.uber.org/fx, desc: a business core knows no framework }
+
+formatters:
+  enable:
+    - gofmt
+    - goimports
+  settings:
+    goimports:
+      local-prefixes: [github.com/eilbote/eilbote]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

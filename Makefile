@@ -1,0 +1,85 @@
+# Everything here needs only Go and make, except `make servers`, which needs micromamba.
+
+GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+ACTIONLINT    := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+GOVULNCHECK   := golang.org/x/vuln/cmd/govulncheck@v1.10.0
+REDIS8        := redis-server=8
+VALKEY        := valkey-server=9
+
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+PKG       ?= ./...
+
+CACHE   := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/eilbote
+MODULES  = $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/.*' -not -path '*/testdata/*' -not -path '*/template*/*' | sort))
+
+# The race detector needs cgo, and so a C compiler, everywhere but on macOS.
+RACE ?= $(if $(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race)
+
+# $(call tool,package@version) is where that version is installed.
+tool = $(CACHE)/tools/$(notdir $1)/$(firstword $(subst @, ,$(notdir $1)))
+# $(call each,command) runs a command in every module, and fails if it failed in any.
+each = status=0; for module in $(MODULES); do echo "$$module: $(notdir $(firstword $1)) $(word 2,$1)"; (cd $$module && $1) || status=1; done; exit $$status
+
+.PHONY: help demo serve test servers lint build vet tidy check chaos bench dist vuln tools
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: ## Run orders through the three services and check the outcome
+	@go run ./examples/orders
+
+serve: ## Serve the shop and the console on this machine
+	@go run ./examples/serve
+
+test: ## Run the tests and list those skipped (PKG=./broker ARGS='-run Send')
+	$(if $(RACE),,@echo "Running without the race detector, which needs cgo and a C compiler.")
+	@go run ./internal/testreport $(RACE) -vet=off $(ARGS) $(PKG)
+
+servers: $(CACHE)/redis8/bin/redis-server $(CACHE)/valkey/bin/valkey-server ## Install Redis 8 and Valkey for the tests (needs micromamba)
+
+lint: tools ## Run golangci-lint on every module, and actionlint
+	@$(call each,"$(call tool,$(GOLANGCI_LINT))" run --config "$(CURDIR)/.golangci.yml" ./...)
+	"$(call tool,$(ACTIONLINT))" .github/workflows/*.yml
+
+build: ## Compile every module
+	@$(call each,go build -o /dev/null ./...)
+
+vet: ## Run go vet on every module
+	@$(call each,go vet ./...)
+
+tidy: ## Check that every go.mod and go.sum is tidy
+	@$(call each,go mod tidy -diff)
+
+check: tidy build vet lint test ## All of tidy, build, vet, lint and test
+
+chaos: ## Break real servers and workers under load, and count the effects (ARGS=-h)
+	@go run ./test/chaos/cmd/chaos $(ARGS)
+
+bench: ## Measure Eilbote beside its peers (ARGS=-h)
+	@cd bench && go run . $(ARGS)
+
+dist: ## Build the command line into dist/, for this machine and for PLATFORMS
+	@set -e; host=$$(go env GOHOSTOS)/$$(go env GOHOSTARCH); \
+	for platform in $$host $(PLATFORMS); do \
+		export CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
+		file=dist/eilbote-$$GOOS-$$GOARCH$$(go env GOEXE); \
+		go build -trimpath -ldflags '-s -w' -o $$file ./cmd/eilbote; \
+		if [ $$platform = "$$host" ]; then cp $$file dist/eilbote$$(go env GOEXE); fi; \
+	done; ls -1 dist/*
+
+vuln: $(call tool,$(GOVULNCHECK)) ## Look for known vulnerabilities (needs the network)
+	@$(call each,"$<" ./...)
+
+tools: $(call tool,$(GOLANGCI_LINT)) $(call tool,$(ACTIONLINT)) ## Install the pinned linters into the user's cache folder
+
+$(CACHE)/tools/%:
+	GOBIN="$(@D)" go install $(filter %/$(*D),$(GOLANGCI_LINT) $(ACTIONLINT) $(GOVULNCHECK))
+
+conda = @command -v micromamba >/dev/null || { echo "make servers needs micromamba on PATH. Or install the servers yourself, and set TEST_REDIS8_SERVER and TEST_VALKEY_SERVER to their paths." >&2; exit 1; }; \
+	echo "Installing $2 into $(CACHE)/$1"; micromamba create --quiet --yes --prefix "$(CACHE)/$1" --override-channels --channel conda-forge $2
+
+$(CACHE)/redis8/bin/redis-server:
+	$(call conda,redis8,$(REDIS8))
+
+$(CACHE)/valkey/bin/valkey-server:
+	$(call conda,valkey,$(VALKEY))
