@@ -33,17 +33,17 @@ func TestEachLayerOverridesTheOneBefore(t *testing.T) {
 }
 
 func TestAWrittenZeroOverrides(t *testing.T) {
-	settingsFile(t, "url: embedded\nlisteners:\n  Worker: {selector: ''}")
+	settingsFile(t, "listeners:\n  Worker: {selector: ''}")
 	var j journal
-	s := start(t, worker(&j, listener.Activation{Destination: jobs, Selector: "never = TRUE"}))
+	s := start(t, embedded, worker(&j, listener.Activation{Destination: jobs, Selector: "never = TRUE"}))
 	s.send(jobs, "a")
 	require.Equal(t, []string{"a"}, j.await(t, 1))
 }
 
 func TestTheFileTurnsAQueueIntoATopic(t *testing.T) {
-	settingsFile(t, "url: embedded\ndestinations:\n  Jobs: {kind: topic}")
+	settingsFile(t, "destinations:\n  Jobs: {kind: topic}")
 	var j journal
-	s := start(t,
+	s := start(t, embedded,
 		worker(&j, listener.Activation{Name: "A", Destination: jobs, Subscription: "a"}),
 		worker(&j, listener.Activation{Name: "B", Destination: jobs, Subscription: "b"}))
 	s.send(jobs, "x")

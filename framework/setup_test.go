@@ -3,6 +3,7 @@ package framework_test
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -36,7 +37,7 @@ func TestMain(m *testing.M) {
 			_ = os.Unsetenv(name)
 		}
 	}
-	os.Exit(m.Run())
+	testenv.Main(m)
 }
 
 var jobs = message.Queue("Jobs")
@@ -111,7 +112,8 @@ func (o *output) await(t *testing.T, text string) {
 
 func (o *output) logger() fx.Option { return fx.Supply(slog.New(slog.NewTextHandler(o, nil))) }
 
-var embedded = framework.Configure(func(c *framework.Config) { c.URL = "embedded" })
+// embedded gives each app its own namespace, since the process has one embedded broker.
+var embedded = framework.Configure(func(c *framework.Config) { c.URL, c.Namespace = "embedded", rand.Text() })
 
 func on(t *testing.T, url string) fx.Option {
 	namespace := testenv.Namespace(t)

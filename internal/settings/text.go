@@ -15,7 +15,7 @@ const maxFileBytes = 1 << 20
 // readText returns a file as UTF-8 with plain line ends. Bytes that do not
 // decode become U+FFFD, which is harmless in a comment and refused elsewhere.
 func readText(path string) (string, error) {
-	f, err := os.Open(path) //nolint:gosec // the operator names the file
+	f, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}

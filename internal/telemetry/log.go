@@ -12,7 +12,7 @@ type deliveryKey struct{}
 
 // A delivery is context and value in one, which saves an allocation.
 type delivery struct {
-	context.Context     //nolint:containedctx // it is a context
+	context.Context
 	listener, messageID string
 }
 

@@ -192,7 +192,7 @@ func (t *Telemetry) start(ctx context.Context, r route, kind trace.SpanKind, ms 
 	attrs := r.appendAttributes(make([]attribute.KeyValue, 0, maxSpanAttributes))
 	attrs = appendMessages(attrs, ms)
 	all := append(make([]trace.SpanStartOption, 0, 2+len(options)), trace.WithSpanKind(kind), trace.WithAttributes(attrs...))
-	return t.tracer.Start(ctx, t.labels.series(r).spanName, append(all, options...)...) //nolint:spancheck // the caller ends it
+	return t.tracer.Start(ctx, t.labels.series(r).spanName, append(all, options...)...)
 }
 
 func links(ms []Ref) trace.SpanStartOption {

@@ -145,7 +145,7 @@ func TestReadyOnlyWhileRunning(t *testing.T) {
 		ready, reason := get(t, admin+"/readyz")
 		assert.Equal(t, []any{http.StatusOK, http.StatusServiceUnavailable, "starting or stopping\n"}, []any{live, ready, reason})
 	}
-	start(t, "billing", on("embedded", "test"), withAdmin(logs), worker(nil),
+	start(t, "billing", embedded(t), withAdmin(logs), worker(nil),
 		fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StartStopHook(aliveButNotReady, aliveButNotReady)) }))
 	awaitReadiness(t, admin, http.StatusOK)
 }
@@ -156,4 +156,28 @@ func awaitReadiness(t *testing.T, admin string, want int) {
 		status, reason := get(c, admin+"/readyz")
 		assert.Equal(c, want, status, reason)
 	}, patience, poll)
+}
+
+func TestAnOutageTurnsReadinessRedAndLeavesTheRestUp(t *testing.T) {
+	t.Parallel()
+	testenv.Brokers(t, func(t *testing.T, url string) {
+		proxy, proxied := testenv.Proxy(t, url)
+		logs := make(records, 1000)
+		s := start(t, "billing", on(proxied, testenv.Namespace(t)), withAdmin(logs), worker(func(context.Context, string) error { return nil }))
+		admin := adminURL(t, logs)
+		_, err := s.client.Send(t.Context(), jobs, "a")
+		require.NoError(t, err)
+		awaitReadiness(t, admin, http.StatusOK)
+
+		proxy.Refuse()
+		awaitReadiness(t, admin, http.StatusServiceUnavailable)
+		live, _ := get(t, admin+"/livez")
+		require.Equal(t, http.StatusOK, live)
+		during := scrape(t, admin)
+		require.Contains(t, during, "messaging_client_sent_messages_total")
+		require.NotContains(t, during, "eilbote_backlog")
+
+		proxy.Restore()
+		awaitReadiness(t, admin, http.StatusOK)
+	})
 }

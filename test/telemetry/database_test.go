@@ -24,7 +24,7 @@ func TestTheAppsDatabaseClosesLast(t *testing.T) {
 	}
 
 	db, usedAtStop := open(), errors.New("the stop hook did not run")
-	s := start(t, "billing", on("embedded", "test"), fx.Provide(func(lc fx.Lifecycle) *tx.Database {
+	s := start(t, "billing", embedded(t), fx.Provide(func(lc fx.Lifecycle) *tx.Database {
 		lc.Append(fx.StopHook(func(ctx context.Context) { usedAtStop = db.DB().PingContext(ctx) }))
 		return db
 	}))

@@ -105,7 +105,7 @@ func (c *collector) overGRPC(t *testing.T) string {
 // handleOneJob runs an app from start to stop, and reports whether its handler was traced.
 func handleOneJob(t *testing.T) bool {
 	traced := make(chan bool, 1)
-	s := start(t, "billing", on("embedded", "test"), worker(func(ctx context.Context, _ string) error {
+	s := start(t, "billing", embedded(t), worker(func(ctx context.Context, _ string) error {
 		traced <- trace.SpanContextFromContext(ctx).IsValid()
 		return nil
 	}))
@@ -152,7 +152,7 @@ func TestWithoutVariablesNothingIsTraced(t *testing.T) {
 }
 
 func TestFaultyVariablesFailStartUp(t *testing.T) {
-	build := func() error { return fx.New(fx.NopLogger, framework.Module("billing", on("embedded", "test"))).Err() }
+	build := func() error { return fx.New(fx.NopLogger, framework.Module("billing", embedded(t))).Err() }
 	endpoint := new(collector).overHTTP(t)
 	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint[len("http://"):])
 	require.ErrorContains(t, build(), "OTEL_EXPORTER_OTLP_ENDPOINT is not a URL")

@@ -15,6 +15,7 @@ import (
 
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/framework"
+	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
 	"github.com/eilbote/eilbote/tx"
@@ -30,7 +31,7 @@ func TestMain(m *testing.M) {
 			_ = os.Unsetenv(name)
 		}
 	}
-	os.Exit(m.Run())
+	testenv.Main(m)
 }
 
 var jobs = message.Queue("Jobs")
@@ -56,6 +57,8 @@ func worker(work func(ctx context.Context, body string) error) fx.Option {
 func on(url, namespace string) fx.Option {
 	return framework.Configure(func(c *framework.Config) { c.URL, c.Namespace = url, namespace })
 }
+
+func embedded(t *testing.T) fx.Option { return on("embedded", testenv.Namespace(t)) }
 
 func withSQLite(t *testing.T) fx.Option {
 	path := filepath.Join(t.TempDir(), "app.db")
