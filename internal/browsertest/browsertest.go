@@ -163,9 +163,9 @@ func (p *Page) Fill(selector, text string) {
 // Frame returns the page inside an iframe.
 func (p *Page) Frame(selector string) *Page {
 	p.t.Helper()
-	frame, err := p.Element(selector).CancelTimeout().Frame()
+	frame, err := p.Element(selector).Context(p.Rod.GetContext()).Frame()
 	require.NoError(p.t, err)
-	return &Page{Rod: frame, t: p.t}
+	return &Page{Rod: frame.Context(p.Rod.GetContext()), t: p.t}
 }
 
 // Eval calls a JavaScript function, awaits its result and returns that as text.
