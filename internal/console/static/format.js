@@ -1,0 +1,37 @@
+// Turns numbers and times into short text.
+
+const whole = new Intl.NumberFormat('en');
+const short = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+
+export const count = (n) => whole.format(n);
+
+export const compact = (n) => short.format(n);
+
+export const plural = (n, noun, nouns = `${noun}s`) => `${count(n)} ${n === 1 ? noun : nouns}`;
+
+export const rate = (n) => `${compact(n < 10 ? Math.round(n * 10) / 10 : Math.round(n))}/s`;
+
+export function bytes(n) {
+  const power = Math.min(3, Math.floor(Math.log2(Math.max(1, n)) / 10));
+  return `${Number((n / 1024 ** power).toFixed(1))} ${['B', 'KiB', 'MiB', 'GiB'][power]}`;
+}
+
+export function duration(ms) {
+  for (const [unit, size] of [['d', 86_400_000], ['h', 3_600_000], ['min', 60_000]]) {
+    if (ms >= 2 * size || ms === size) return `${Math.floor(ms / size)} ${unit}`;
+  }
+  return ms < 1000 ? `${Math.round(ms)} ms` : `${Math.floor(ms / 1000)} s`;
+}
+
+export function relative(at, now) {
+  if (Math.abs(at - now) < 1000 || (at > now && at - now < 3000)) return 'now';
+  return at < now ? `${duration(now - at)} ago` : `in ${duration(at - now)}`;
+}
+
+export const clock = (at) => new Date(at).toLocaleTimeString([], { hourCycle: 'h23' });
+
+export function moment(at) {
+  return new Date(at).toLocaleString([], { dateStyle: 'medium', timeStyle: 'long', hourCycle: 'h23' });
+}
+
+export const limit = (m) => `${count(m.rate)} per ${duration(m.per).replace(/^1 /, '')}`;

@@ -1,0 +1,64 @@
+// Shows the view that the URL's fragment names, and the bar above it.
+//
+// A view is a function of the fragment's query and of a signal that aborts when it
+// is left. It returns its element, and a function that updates it from the state.
+
+import { h, patch } from './dom.js';
+import { clock, compact } from './format.js';
+import { live } from './live.js';
+import { held, link, sum } from './model.js';
+import { consumers } from './views/consumers.js';
+import { dead } from './views/dead.js';
+import { mailbox } from './views/mailbox.js';
+import { messages } from './views/messages.js';
+import { overview } from './views/overview.js';
+
+const views = new Map(Object.entries({ overview, consumers, messages, dead, mailbox }));
+const tabs = { overview: 'Overview', consumers: 'Consumers', messages: 'Messages', dead: 'Dead messages' };
+const byID = (id) => document.getElementById(id);
+
+let current;
+
+function open() {
+  const [, asked, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/);
+  const name = views.has(asked) ? asked : 'overview';
+  const leaving = new AbortController();
+  current = { name, leaving, ...views.get(name)(Object.fromEntries(new URLSearchParams(query)), leaving.signal) };
+  byID('view').replaceChildren(current.element);
+  scrollTo(0, 0);
+}
+
+function render() {
+  const { state, error } = live;
+  if (state && !current) open();
+  current?.update(state);
+
+  const deaths = sum(state?.mailboxes.filter((m) => m.destination.holdsDead) ?? [], held);
+  document.title = `${deaths > 0 ? `(${compact(deaths)}) ` : ''}Eilbote`;
+  document.body.classList.toggle('stale', Boolean(error));
+  patch(byID('tabs'), Object.entries(tabs).map(([name, title]) =>
+    h('a', { href: `#/${name}`, 'aria-current': name === current?.name && 'page' },
+      title, name === 'dead' && deaths > 0 && h('span.badge.bad', compact(deaths)))));
+  patch(byID('status'),
+    state?.readOnly && h('span.badge.quiet', 'read-only'),
+    h('span.pulse', { class: error && 'bad' }, error ? 'Offline' : 'Live'),
+    state?.signedIn && h('form', { method: 'post', action: 'sign-out' }, h('button.plain', 'Sign out')));
+  patch(byID('outage'), error && h('p.notice.bad', h('strong', error), state && ` These figures are from ${clock(state.now)}.`, ' Trying again…'));
+}
+
+function navigate() {
+  current?.leaving.abort();
+  current = null;
+  render();
+}
+
+byID('find').onsubmit = (event) => {
+  event.preventDefault();
+  const target = link('messages', { id: new FormData(event.target).get('id').trim() });
+  if (location.hash === target) navigate();
+  else location.hash = target;
+  event.target.reset();
+};
+live.addEventListener('change', render);
+addEventListener('resize', render);
+addEventListener('hashchange', navigate);

@@ -1,0 +1,34 @@
+// Small pieces that several views share.
+
+import { h } from '../dom.js';
+import { moment, relative } from '../format.js';
+import { live } from '../live.js';
+
+export const badge = (condition) => condition && h('span.badge', { class: condition.tone }, condition.text);
+
+export function tile(title, value, note, { tone, href } = {}) {
+  return h(href ? 'a.card.tile' : 'div.card.tile', { class: tone, href }, h('span.muted', title), h('strong', value), h('small.muted', note));
+}
+
+export const empty = (title, hint) => h('div.empty', h('strong', title), h('p.muted', hint));
+
+export const when = (at) => h('time', { title: moment(at) }, relative(at, live.state.now));
+
+// facts lists pairs of a name and a value, and leaves out those without a value.
+export function facts(pairs) {
+  return h('dl.facts', pairs.filter(([, value]) => value || value === 0).map(([name, value]) => [h('dt', name), h('dd', value)]));
+}
+
+export function table(titles, rows) {
+  return h('div.scroll', h('table',
+    h('thead', h('tr', titles.map((title) => h('th', title)))),
+    h('tbody', rows.map((cells) => h('tr', cells.map((cell) => h('td', cell)))))));
+}
+
+// toast tells how an action ended. A failure stays until it is dismissed.
+export function toast(text, tone = 'good') {
+  const element = h('p.notice.toast', { class: tone }, h('span', text),
+    h('button.plain', { 'aria-label': 'Dismiss', onclick: () => element.remove() }, '×'));
+  document.getElementById('toasts').append(element);
+  if (tone !== 'bad') setTimeout(() => element.remove(), 6000);
+}

@@ -1,0 +1,51 @@
+// Every live process, by app: what it listens on, sends to and has yet to relay.
+
+import { h, patch } from '../dom.js';
+import { count, plural } from '../format.js';
+import { appName, keyOf, label, mailboxLink } from '../model.js';
+import { pauseButton } from '../parts/actions.js';
+import { listenerName, listenerState, processName } from '../parts/listener.js';
+import { empty, table, when } from '../parts/widgets.js';
+import { processCount } from '../topology.js';
+
+function listenerRows(state, process) {
+  return (process.listens ?? []).map((listener) => {
+    const at = { broker: process.broker, name: listener.destination, subscription: listener.subscription ?? '' };
+    const m = state.mailboxes.find((candidate) => keyOf(candidate) === keyOf(at));
+    return {
+      order: `${listener.listener} ${keyOf(at)} ${process.id}`,
+      cells: [
+        listenerName(listener),
+        [h('a', { href: mailboxLink(at) }, label(at)), listener.selector && h('code.muted.block', listener.selector)],
+        processName(process), listener.concurrency ?? '', listenerState(listener, m), m && pauseButton(m),
+      ],
+    };
+  });
+}
+
+function appCard(state, name) {
+  const processes = state.processes.filter((p) => appName(p) === name);
+  const listeners = processes.flatMap((p) => listenerRows(state, p)).sort((a, b) => a.order.localeCompare(b.order));
+  const sends = [...new Set(processes.flatMap((p) => (p.sends ?? []).map((to) => label({ broker: p.broker, name: to }))))];
+  const outboxes = processes.flatMap((p) => p.outboxes ?? []);
+  if (!processes[0].app && listeners.length + sends.length + outboxes.length === 0) return null; // such as this console
+  return h('section.card.listeners',
+    h('header', h('h2', name), h('span.muted',
+      plural(processCount(state, name), 'process', 'processes'),
+      sends.length > 0 && ` · sends to ${sends.join(', ')}`)),
+    listeners.length > 0 && table(['Listener', 'Listens on', 'Process', 'Workers', 'State', ''], listeners.map((row) => row.cells)),
+    outboxes.length > 0 && table(['Outbox', 'To', 'Messages', 'Oldest', 'Last error'],
+      outboxes.map((o) => [o.outbox, o.target, count(o.length), when(Date.parse(o.oldest)), o.error])));
+}
+
+export function consumers() {
+  const element = h('div.stack');
+  return {
+    element,
+    update(state) {
+      const cards = [...new Set(state.processes.map(appName))].map((name) => appCard(state, name)).filter(Boolean);
+      patch(element, h('h1', 'Consumers'),
+        cards.length > 0 ? cards : h('section.card', empty('No service is connected', 'Each process appears here while it runs.')));
+    },
+  };
+}

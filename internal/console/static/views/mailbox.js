@@ -1,0 +1,73 @@
+// One queue or subscription: its figures, consumers, settings and messages.
+
+import { h, patch } from '../dom.js';
+import { bytes, count, duration, limit, rate } from '../format.js';
+import { latest } from '../history.js';
+import { address, appName, condition, held, keyOf, label, listenersOf } from '../model.js';
+import { limitsButton, pauseButton } from '../parts/actions.js';
+import { charts } from '../parts/chart.js';
+import { findingList, findingsOf } from '../parts/findings.js';
+import { listenerName, listenerState, processName } from '../parts/listener.js';
+import { results, selectorForm } from '../parts/results.js';
+import { badge, empty, facts, table, tile } from '../parts/widgets.js';
+
+function heading(m) {
+  const findings = findingsOf(m);
+  return [
+    h('div.title', h('span.kind', { class: m.destination.topic && 'topic' }, m.destination.topic ? 'subscription' : 'queue'),
+      h('h1', label(m)), badge(condition(m)), h('div.actions', pauseButton(m), limitsButton(m))),
+    h('div.tiles',
+      tile('Throughput', rate(latest([m], 'outRate')), `${rate(latest([m], 'inRate'))} coming in`),
+      tile('Ready', count(m.ready), m.oldest > 0 ? `the oldest for ${duration(m.oldest)}` : 'no backlog'),
+      tile('In flight', count(m.inFlight), 'held by consumers'),
+      tile('Waiting', count(m.scheduled + m.behind), `${count(m.scheduled)} scheduled, ${count(m.behind)} behind a group`)),
+    findings.length > 0 && h('section.card', findingList(findings)),
+  ];
+}
+
+function consumersCard(state, m) {
+  const rows = listenersOf(state, m).map((l) => [
+    [listenerName(l), h('small.muted.block', appName(l.process)), !m.subscription && l.selector && h('code.muted.block', l.selector)],
+    processName(l.process), l.concurrency ?? '', listenerState(l, m),
+  ]);
+  return h('section.card', h('header', h('h2', 'Consumers')),
+    rows.length > 0 ? table(['Listener', 'Process', 'Workers', 'State'], rows) : empty('No consumer', 'Messages stay here until one connects.'));
+}
+
+function settingsCard(m) {
+  const d = m.destination;
+  const bounds = [d.maxMessages > 0 && `${count(d.maxMessages)} messages`, d.maxBytes > 0 && bytes(d.maxBytes)].filter(Boolean);
+  const tally = (dropped) => Object.entries(dropped ?? {}).map(([reason, n]) => `${count(n)} ${reason}`).join(', ');
+  return h('section.card.settings', h('header', h('h2', 'Settings'), m.overridden && h('span.badge.info', 'limits set by an operator')), facts([
+    ['Selector', m.selector && h('code', m.selector)],
+    ['Concurrency', m.concurrency > 0 ? `${count(m.concurrency)} at once` : 'no limit'],
+    ['Rate', m.rate > 0 ? limit(m) : 'no limit'],
+    ['Capacity', bounds.length > 0 ? `${bounds.join(', ')}; when full: ${d.whenFull || 'reject'}` : 'no limit'],
+    ['Holds', held(m) > 0 && bytes(m.bytes)],
+    ['Partitions', d.partitions > 1 && d.partitions],
+    ['Dead queue', d.deadQueue.replace('queue:', '') || 'DMQ'],
+    ['Ever', `${count(m.in)} in, ${count(m.out)} out`],
+    ['Dropped', tally(m.dropped)],
+    [`Dropped at the ${d.topic ? 'topic' : 'door'}`, tally(d.dropped)],
+  ]));
+}
+
+export function mailbox(query, signal) {
+  const at = address({ broker: 'default', name: '', subscription: '', ...query });
+  const [top, cards] = [h('div.stack'), h('div.halves')];
+  const [graphs, list] = [charts(), results(signal)];
+  const rest = h('div.stack', graphs.element, cards,
+    h('section.card', h('header', h('h2', 'Messages'), selectorForm('', ({ selector }) => list.search({ ...at, selector }))), list.element));
+  list.search(at);
+  return {
+    element: h('div.stack', top, rest),
+    update(state) {
+      const m = state.mailboxes.find((candidate) => keyOf(candidate) === keyOf(at));
+      rest.hidden = !m;
+      patch(top, m ? heading(m) : h('section.card', empty(`There is no ${label(at)}`, 'It was deleted, or it ended with its last consumer.')));
+      if (!m) return;
+      patch(cards, consumersCard(state, m), settingsCard(m));
+      graphs.update([m], state.now);
+    },
+  };
+}
