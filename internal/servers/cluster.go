@@ -147,7 +147,7 @@ func (c *Cluster) agreedMaster(ctx context.Context, slot int) (*Redis, error) {
 }
 
 // Failover has a replica take over the shard that holds key, in the orderly way of CLUSTER FAILOVER,
-// and waits until all nodes agree. For a crash, Kill the Master.
+// and waits until all nodes agree. See also Crash.
 func (c *Cluster) Failover(ctx context.Context, key string) error {
 	old, err := c.Master(ctx, key)
 	if err != nil {
@@ -158,11 +158,11 @@ func (c *Cluster) Failover(ctx context.Context, key string) error {
 		if heir != nil && heir.isMaster(ctx) == nil {
 			return nil
 		}
-		i := slices.IndexFunc(c.Nodes, func(r *Redis) bool { return r.follows(ctx, old) == nil })
-		if i < 0 {
-			return errors.New("the master has no replica")
+		replica, err := c.replicaOf(ctx, old)
+		if err != nil {
+			return err
 		}
-		heir = c.Nodes[i]
+		heir = replica
 		if err := heir.Do(ctx, "cluster", "failover").Err(); err != nil {
 			return err
 		}
@@ -175,6 +175,55 @@ func (c *Cluster) Failover(ctx context.Context, key string) error {
 	}
 	_, err = c.Master(ctx, key)
 	return err
+}
+
+// Crash kills the master of the shard that holds key, waits until a replica has taken over, restarts the old master
+// and waits until it follows the new one.
+func (c *Cluster) Crash(ctx context.Context, key string) error {
+	old, err := c.Master(ctx, key)
+	if err != nil {
+		return err
+	}
+	old.Kill()
+	master, err := c.Master(ctx, key)
+	if err != nil {
+		return err
+	}
+	if err := old.Restart(ctx); err != nil {
+		return err
+	}
+	return await(ctx, "the old master to follow", func(ctx context.Context) error { return old.follows(ctx, master) })
+}
+
+// Stall freezes the master of the shard that holds key until a replica has taken over, and waits until the old
+// master has found that out and follows the new one.
+func (c *Cluster) Stall(ctx context.Context, key string) error {
+	old, err := c.Master(ctx, key)
+	if err != nil {
+		return err
+	}
+	var heir *Redis
+	err = await(ctx, "a replica", func(ctx context.Context) (err error) {
+		heir, err = c.replicaOf(ctx, old)
+		return err
+	})
+	if err == nil {
+		err = old.Freeze()
+	}
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(await(ctx, "the election", heir.isMaster), old.Thaw()); err != nil {
+		return err
+	}
+	return await(ctx, "the old master to follow", func(ctx context.Context) error { return old.follows(ctx, heir) })
+}
+
+func (c *Cluster) replicaOf(ctx context.Context, master *Redis) (*Redis, error) {
+	if i := slices.IndexFunc(c.Nodes, func(r *Redis) bool { return r.follows(ctx, master) == nil }); i >= 0 {
+		return c.Nodes[i], nil
+	}
+	return nil, errors.New("the master has no replica")
 }
 
 // MigrateSlot moves a hash slot to the next shard, one key at a time, so that clients meet ASK and TRYAGAIN.

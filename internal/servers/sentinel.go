@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
+	"strings"
+	"time"
 )
 
 // MasterName is the name under which the sentinels know their master.
@@ -15,6 +16,8 @@ const (
 	sentinelReplicas              = 2
 	// downAfter is how many milliseconds of silence make a master fail, in Sentinel and in a cluster with replicas.
 	downAfter = "2000"
+	// twoMasters is how long a replaced master goes on taking writes.
+	twoMasters = time.Second
 )
 
 // Sentinel is a master with two replicas, watched by three sentinels that fail over after two seconds of silence.
@@ -91,27 +94,34 @@ func (s *Sentinel) Master(ctx context.Context) (*Redis, error) {
 }
 
 func (s *Sentinel) agreedMaster(ctx context.Context) (*Redis, error) {
-	var agreed string
-	for _, sentinel := range s.Sentinels {
-		reply, err := sentinel.Do(ctx, "sentinel", "get-master-addr-by-name", MasterName).StringSlice()
-		if err != nil {
-			continue
-		}
-		addr := net.JoinHostPort(reply[0], reply[1])
-		if agreed != "" && addr != agreed {
-			return nil, errors.New("the sentinels disagree")
-		}
-		agreed = addr
-	}
-	master, err := byAddr(s.Nodes, agreed)
+	master, err := s.announced(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return master, master.isMaster(ctx)
 }
 
+// announced asks INFO, which names the new master only once a sentinel has finished the failover.
+// GET-MASTER-ADDR-BY-NAME does so earlier, and a crash in between leaves the leader behind for minutes.
+func (s *Sentinel) announced(ctx context.Context) (*Redis, error) {
+	var agreed string
+	for _, sentinel := range s.Sentinels {
+		info, err := sentinel.Do(ctx, "info", "sentinel").Text()
+		if err != nil {
+			continue
+		}
+		_, addr, _ := strings.Cut(info, "address=")
+		addr, _, _ = strings.Cut(addr, ",")
+		if agreed != "" && addr != agreed {
+			return nil, errors.New("the sentinels disagree")
+		}
+		agreed = addr
+	}
+	return byAddr(s.Nodes, agreed)
+}
+
 // Failover crashes the master, waits until the sentinels have promoted a replica, restarts the old master
-// and waits until it follows the new one. SENTINEL FAILOVER would leave two masters for several seconds.
+// and waits until it follows the new one.
 func (s *Sentinel) Failover(ctx context.Context) error {
 	old, err := s.Master(ctx)
 	if err != nil {
@@ -133,9 +143,74 @@ func (s *Sentinel) Failover(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	return s.awaitFollowing(ctx, old)
+}
+
+// Stall freezes the master until the sentinels have replaced it. It then runs on for a moment as a second master
+// without replicas, and ends up following the new one.
+func (s *Sentinel) Stall(ctx context.Context) error {
+	old, err := s.Master(ctx)
+	if err == nil {
+		err = old.Freeze()
+	}
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(s.awaitSuccessor(ctx, old), old.Thaw()); err != nil {
+		return err
+	}
+	return s.demote(ctx, old)
+}
+
+// Switch runs SENTINEL FAILOVER and waits until the old master follows the new one. The old master is not told,
+// so it takes writes meanwhile, and those are lost.
+func (s *Sentinel) Switch(ctx context.Context) error {
+	old, err := s.Master(ctx)
+	if err != nil {
+		return err
+	}
+	err = await(ctx, "a sentinel to start a failover", func(ctx context.Context) error {
+		return s.Sentinels[0].Do(ctx, "sentinel", "failover", MasterName).Err()
+	})
+	if err == nil {
+		err = s.awaitSuccessor(ctx, old)
+	}
+	if err != nil {
+		return err
+	}
+	return s.demote(ctx, old)
+}
+
+func (s *Sentinel) awaitSuccessor(ctx context.Context, old *Redis) error {
+	return await(ctx, "a new master", func(ctx context.Context) error {
+		master, err := s.announced(ctx)
+		if master == old {
+			return errors.New("the sentinels keep the old one")
+		}
+		return err
+	})
+}
+
+// demote does after twoMasters what the sentinels would do after eight seconds.
+func (s *Sentinel) demote(ctx context.Context, old *Redis) error {
+	time.Sleep(twoMasters)
+	master, err := s.Master(ctx)
+	if err != nil {
+		return err
+	}
+	if master != old { // it may have been elected again
+		err = errors.Join(old.Do(ctx, "replicaof", loopback, master.port.String()).Err(), old.Do(ctx, "config", "rewrite").Err())
+	}
+	if err != nil {
+		return err
+	}
+	return s.awaitFollowing(ctx, old)
+}
+
+func (s *Sentinel) awaitFollowing(ctx context.Context, old *Redis) error {
 	return await(ctx, "the old master to follow", func(ctx context.Context) error {
 		master, err := s.agreedMaster(ctx)
-		if err != nil {
+		if err != nil || master == old {
 			return err
 		}
 		return old.follows(ctx, master)
