@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eilbote/eilbote/console"
+	"github.com/eilbote/eilbote/internal/embedded"
+	"github.com/eilbote/eilbote/internal/settings"
+)
+
+const (
+	tokenVariable  = "EILBOTE_CONSOLE_TOKEN" //nolint:gosec // the name, not the token
+	consoleAddress = "127.0.0.1:8080"
+)
+
+func (a *app) console() *cobra.Command {
+	var listen string
+	var config console.Config
+	cmd := &cobra.Command{
+		Use: "console", Short: "Serve the web console", Args: cobra.NoArgs,
+		Long: "Serve the web console until interrupted.\n\nAnywhere but on loopback it needs a token. It speaks plain HTTP: put TLS in front of it.",
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&listen, "listen", consoleAddress, "the `address` to listen on")
+	flags.StringVar(&config.Token, "token", "", "the `secret` that visitors need; "+tokenVariable+" keeps it out of the process list")
+	flags.BoolVar(&config.ReadOnly, "read-only", false, "refuse every change")
+	flags.StringSliceVar(&config.Hosts, "host", nil, "a `name` under which browsers reach the console; may be repeated")
+	cmd.RunE = a.local(func(ctx context.Context, _ []string) error {
+		config.Token = cmp.Or(config.Token, os.Getenv(tokenVariable))
+		address, err := resolve("--listen", listen)
+		if err != nil {
+			return err
+		}
+		if !address.IP.IsLoopback() && config.Token == "" {
+			return invalid("--listen %s is not loopback, so anyone who reaches it could read and drop messages: set %s or --token", listen, tokenVariable)
+		}
+		s, err := a.connect(ctx)
+		if err != nil {
+			return err
+		}
+		defer s.close(ctx)
+		return serve(ctx, address, console.Handler(s.client, config), func(url string) error {
+			return cmp.Or(a.report(map[string]string{"console": url}, "The console is at %s", url), a.out.Flush())
+		})
+	})
+	return cmd
+}
+
+func (a *app) dev() *cobra.Command {
+	var listen, brokerListen string
+	cmd := &cobra.Command{
+		Use: "dev", Short: "Run a broker in memory, with the console, for local processes to share", Args: cobra.NoArgs,
+		Long: "Run a broker in memory, with the console, for local processes to share.\n\nBoth listen on loopback only, without a password. Messages end with this process.",
+	}
+	cmd.Flags().StringVar(&brokerListen, "broker", "127.0.0.1:6390", "the broker's `address`")
+	cmd.Flags().StringVar(&listen, "listen", consoleAddress, "the console's `address`")
+	cmd.RunE = a.local(func(ctx context.Context, _ []string) error {
+		if a.url != "" {
+			return invalid("dev runs a broker of its own: leave out --url, or use 'eilbote console'")
+		}
+		brokerAddress, badBroker := resolveLoopback("--broker", brokerListen)
+		address, badConsole := resolveLoopback("--listen", listen)
+		config, badSettings := a.configure((*settings.Settings).ApplyIsolated)
+		if err := cmp.Or(badBroker, badConsole, badSettings); err != nil {
+			return err
+		}
+		instance, err := embedded.Start(brokerAddress.String(), "")
+		if err != nil {
+			return fmt.Errorf("%w: choose another address with --broker", err)
+		}
+		defer instance.Close()
+		config.URL = instance.URL()
+		s, err := open(ctx, config)
+		if err != nil {
+			return err
+		}
+		defer s.close(ctx)
+		return serve(ctx, address, console.Handler(s.client, console.Config{}), func(url string) error {
+			const text = "The broker keeps its messages in memory until you press Ctrl-C. In other shells:\n\n  export EILBOTE_URL=%s\n\nThe console is at %s"
+			return cmp.Or(a.report(map[string]string{"url": config.URL, "console": url}, text, config.URL, url), a.out.Flush())
+		})
+	})
+	return cmd
+}
+
+// resolve looks an address up once, so that what is judged is what is listened on.
+func resolve(flag, text string) (*net.TCPAddr, error) {
+	address, err := net.ResolveTCPAddr("tcp", text)
+	if err != nil {
+		return nil, invalid("%s: %w: write host:port, such as %s", flag, err, consoleAddress)
+	}
+	return address, nil
+}
+
+func resolveLoopback(flag, text string) (*net.TCPAddr, error) {
+	address, err := resolve(flag, text)
+	if err == nil && !address.IP.IsLoopback() {
+		err = invalid("%s %s is not loopback, and dev has no password: use 127.0.0.1, or Redis with 'eilbote console'", flag, text)
+	}
+	return address, err
+}
+
+// serve calls ready once it listens, and serves until ctx ends.
+func serve(ctx context.Context, address *net.TCPAddr, handler http.Handler, ready func(url string) error) error {
+	listener, err := net.ListenTCP("tcp", address)
+	if err != nil {
+		return fmt.Errorf("%w: choose another address with --listen", err)
+	}
+	if err := ready("http://" + listener.Addr().String() + "/"); err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		BaseContext: func(net.Listener) context.Context { return ctx }, // so that event streams end too
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	stopping, cancel := linger(ctx)
+	defer cancel()
+	if server.Shutdown(stopping) != nil {
+		return server.Close()
+	}
+	return nil
+}

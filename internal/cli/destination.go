@@ -1,0 +1,196 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eilbote/eilbote/internal/address"
+	"github.com/eilbote/eilbote/internal/engine"
+	"github.com/eilbote/eilbote/internal/store"
+	"github.com/eilbote/eilbote/message"
+)
+
+// A kind is what a command's destination has to be.
+type kind string
+
+const (
+	anyKind   kind = ""
+	queueKind kind = "queue"
+	topicKind kind = "topic"
+)
+
+func kindOf(d message.Destination) kind { return kind(address.Kind(d.IsTopic())) }
+
+// parseDestination reads an argument, and reports whether it or want gives its kind.
+func parseDestination(arg string, want kind) (d message.Destination, hasKind bool, err error) {
+	text, prefixed := arg, strings.Contains(arg, ":")
+	if !prefixed && want == topicKind {
+		text = "topic:" + arg
+	} else if !prefixed {
+		text = "queue:" + arg
+	}
+	if err := d.UnmarshalText([]byte(text)); err != nil {
+		return d, false, invalid("%w", err)
+	}
+	if want != anyKind && kindOf(d) != want {
+		return d, false, invalid("%s is not a %s", d, want)
+	}
+	return d, prefixed || want != anyKind, nil
+}
+
+// lookup finds a destination that exists: where the settings bind its name, or
+// else on any broker. It fails with exitNotFound.
+func (s *session) lookup(ctx context.Context, arg string, want kind) (engine.Status, error) {
+	d, hasKind, err := parseDestination(arg, want)
+	if err != nil {
+		return engine.Status{}, err
+	}
+	status, err := s.engine.Status(ctx, d)
+	if errors.Is(err, engine.ErrNotFound) {
+		status, err = s.search(ctx, d.Name())
+	}
+	if err == nil && hasKind && status.Topic != d.IsTopic() {
+		err = invalid("%q is a %s, not a %s", d.Name(), kindOf(status.Destination), kindOf(d))
+	}
+	return status, err
+}
+
+func (s *session) search(ctx context.Context, name string) (engine.Status, error) {
+	all, err := s.engine.Statuses(ctx)
+	if err != nil {
+		return engine.Status{}, err
+	}
+	hint := "'eilbote status' lists them"
+	for _, status := range all {
+		if other := status.Destination.Name(); other == name {
+			return status, nil
+		} else if strings.EqualFold(other, name) {
+			hint = "did you mean " + other + "?"
+		}
+	}
+	return engine.Status{}, notFound("no queue or topic is named %q: %s", name, hint)
+}
+
+func isNotFound(err error) bool {
+	coded, ok := errors.AsType[*exitError](err)
+	return ok && coded.code == exitNotFound
+}
+
+// target is for commands that create their destination at first use, which
+// they do only if the argument gives its kind: a mistyped name is no new queue.
+func (s *session) target(ctx context.Context, arg string) (message.Destination, error) {
+	d, hasKind, err := parseDestination(arg, anyKind)
+	if err != nil {
+		return d, err
+	}
+	status, err := s.lookup(ctx, arg, anyKind)
+	switch {
+	case !isNotFound(err):
+		return status.Destination, err
+	case hasKind:
+		return d, nil
+	default:
+		return d, notFound("%w\nTo create it, write queue:%s or topic:%[2]s.", err, d.Name())
+	}
+}
+
+// A mailbox is a queue, or a subscription of a topic.
+type mailbox struct {
+	store.MailboxReport
+	status engine.Status
+}
+
+func (m mailbox) destination() message.Destination { return m.status.Destination }
+
+// String names the mailbox as arguments do.
+func (m mailbox) String() string {
+	return strings.TrimSpace(m.destination().String() + " " + m.Subscription)
+}
+
+// terms are the mode and selector of a subscription, and zero for a queue.
+func (m mailbox) terms() store.Subscription {
+	for _, sub := range m.status.Subscriptions {
+		if sub.Name == m.Subscription {
+			return sub
+		}
+	}
+	return store.Subscription{}
+}
+
+func mailboxesOf(statuses ...engine.Status) (all []mailbox) {
+	for _, status := range statuses {
+		for _, report := range status.Mailboxes {
+			all = append(all, mailbox{report, status})
+		}
+	}
+	return all
+}
+
+// mailbox finds the one that the arguments DESTINATION [SUBSCRIPTION] name.
+func (s *session) mailbox(ctx context.Context, args []string, want kind) (mailbox, error) {
+	status, err := s.lookup(ctx, args[0], want)
+	if err != nil {
+		return mailbox{}, err
+	}
+	var name string
+	var names []string
+	if len(args) > 1 {
+		name = args[1]
+	}
+	for _, m := range mailboxesOf(status) {
+		if m.Subscription == name {
+			return m, nil
+		}
+		names = append(names, m.Subscription)
+	}
+	switch {
+	case !status.Topic:
+		return mailbox{}, invalid("%s has no subscriptions: leave out %q", status.Destination, name)
+	case len(names) == 0:
+		return mailbox{}, notFound("%s has no subscriptions", status.Destination)
+	case name == "":
+		return mailbox{}, invalid("%s holds messages per subscription: add one of %s", status.Destination, strings.Join(names, ", "))
+	default:
+		return mailbox{}, notFound("%s has no subscription %q: it has %s", status.Destination, name, strings.Join(names, ", "))
+	}
+}
+
+// complete offers the names of destinations for the first argument and, if asked
+// to, of subscriptions for the second. Without a broker it offers nothing.
+func (a *app) complete(want kind, subscriptions bool) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) (names []string, _ cobra.ShellCompDirective) {
+		if len(args) > 1 || (len(args) == 1 && !subscriptions) {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
+		defer cancel()
+		s, err := a.connect(ctx)
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		defer s.close(ctx)
+		if len(args) == 1 {
+			status, _ := s.lookup(ctx, args[0], topicKind)
+			for _, sub := range status.Subscriptions {
+				names = append(names, sub.Name)
+			}
+		} else {
+			statuses, _ := s.engine.Statuses(ctx)
+			for _, status := range statuses {
+				switch d := status.Destination; {
+				case want != anyKind && kindOf(d) != want:
+				case strings.Contains(typed, ":"):
+					names = append(names, d.String())
+				default:
+					names = append(names, cobra.CompletionWithDesc(d.Name(), string(kindOf(d))))
+				}
+			}
+		}
+		return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) }), cobra.ShellCompDirectiveNoFileComp
+	}
+}

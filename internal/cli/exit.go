@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/eilbote/eilbote/internal/engine"
+	"github.com/eilbote/eilbote/internal/store"
+)
+
+// The exit codes. Scripts rely on them.
+const (
+	exitFailed      = 1
+	exitInvalid     = 2
+	exitNotFound    = 3
+	exitUnreachable = 4
+	exitRefused     = 5
+	exitUnhealthy   = 6
+	exitUnknown     = 7
+	exitInterrupted = 130
+)
+
+const exitHelp = `Exit codes:
+  0    done
+  1    failed for another reason
+  2    bad arguments, settings or input
+  3    not found: no such destination, message or reply
+  4    no connection to the broker
+  5    refused: full, in use, or not confirmed
+  6    doctor found an error
+  7    the broker may or may not have made the change
+  130  interrupted`
+
+// An exitError is an error that knows its exit code.
+type exitError struct {
+	error
+	code int
+}
+
+func (e *exitError) Unwrap() error { return e.error }
+
+func failure(code int, format string, args ...any) error {
+	return &exitError{fmt.Errorf(format, args...), code}
+}
+
+func invalid(format string, args ...any) error  { return failure(exitInvalid, format, args...) }
+func notFound(format string, args ...any) error { return failure(exitNotFound, format, args...) }
+
+// exit prints an error and returns its code.
+func (a *app) exit(ctx context.Context, err error) int {
+	if err == nil {
+		return 0
+	}
+	coded, hasCode := errors.AsType[*exitError](err)
+	if hasCode || !errors.Is(err, syscall.EPIPE) { // a reader such as head has had enough
+		a.note("eilbote: %v", err)
+	}
+	switch {
+	case errors.Is(err, engine.ErrUnknown):
+		return exitUnknown
+	case ctx.Err() != nil:
+		return exitInterrupted
+	case hasCode:
+		return coded.code
+	case errors.Is(err, engine.ErrNotFound):
+		return exitNotFound
+	case errors.Is(err, engine.ErrFull), errors.Is(err, engine.ErrInUse):
+		return exitRefused
+	case store.IsPassing(err):
+		return exitUnreachable
+	default:
+		return exitFailed
+	}
+}

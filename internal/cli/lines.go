@@ -1,0 +1,170 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/eilbote/eilbote/internal/engine"
+)
+
+// padding is what may surround a line's value: white space, the byte-order marks
+// of files that were joined, and the Ctrl-Z with which DOS tools end one.
+const padding = " \t\r\n\uFEFF\x1a"
+
+// lines reads JSON Lines, up to the first that is bad. It takes UTF-8, or UTF-16
+// with a byte-order mark, with any line ends and with blank lines.
+type lines struct {
+	scanner *bufio.Scanner
+	most    int64
+	afterCR bool
+
+	number int   // of the last line read
+	values int   // that were yielded
+	gaps   []gap // one for each run of blank lines
+	fault  error // of the last line read
+}
+
+// A gap says on which line the value with an index is; those after it follow line by line.
+type gap struct{ index, line int }
+
+// newLines takes lines that are long enough for a body of the given size, however it is escaped.
+func newLines(r io.Reader, maxBody int64) *lines {
+	l := &lines{most: 6*min(maxBody, 256<<20) + 1<<20, gaps: []gap{{0, 1}}}
+	l.scanner = bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	l.scanner.Buffer(make([]byte, 64<<10), int(l.most))
+	l.scanner.Split(l.split)
+	return l
+}
+
+// split ends a line at LF, CRLF or CR.
+func (l *lines) split(data []byte, atEOF bool) (advance int, token []byte, err error) {
+	var start int
+	if l.afterCR && len(data) > 0 && data[0] == '\n' {
+		start = 1
+	}
+	end := bytes.IndexByte(data[start:], '\n')
+	if end < 0 {
+		end = len(data) - start
+	}
+	if cr := bytes.IndexByte(data[start:start+end], '\r'); cr >= 0 {
+		end = cr
+	}
+	switch end += start; {
+	case end < len(data):
+		l.afterCR = data[end] == '\r'
+		return end + 1, data[start:end], nil
+	case atEOF && end > start:
+		return end, data[start:], nil
+	default:
+		return 0, nil, nil
+	}
+}
+
+// parseLines yields what parse makes of each line, which is valid JSON and its to keep.
+func parseLines[T any](l *lines, parse func([]byte) (T, error)) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		// After a failed read, the last line may be incomplete.
+		for l.scanner.Scan() && l.scanner.Err() == nil {
+			l.number++
+			data := bytes.Trim(l.scanner.Bytes(), padding)
+			if len(data) == 0 {
+				continue
+			}
+			if l.lineOf(l.values) != l.number {
+				l.gaps = append(l.gaps, gap{l.values, l.number})
+			}
+			var value T
+			err := checkJSON(data)
+			if err == nil {
+				value, err = parse(bytes.Clone(data))
+			}
+			if err != nil {
+				l.fault = invalid("%w", err)
+				return
+			}
+			if l.values++; !yield(value) {
+				return
+			}
+		}
+		if l.fault = l.scanner.Err(); errors.Is(l.fault, bufio.ErrTooLong) {
+			l.fault = invalid("it is longer than %s: write one JSON value a line, or raise max_body_bytes", byteSize(l.most))
+		}
+		l.number++
+	}
+}
+
+func checkJSON(data []byte) error {
+	switch {
+	case !isText(data):
+		return errors.New("it is not UTF-8 text: save the file as UTF-8")
+	case json.Valid(data):
+		return nil
+	}
+	err := json.Unmarshal(data, new(json.RawMessage))
+	var at string
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		at = fmt.Sprintf(" at character %d", utf8.RuneCount(data[:syntax.Offset]))
+	}
+	return fmt.Errorf("it is not JSON (%w%s): write one whole value a line, as 'jq -c' does", err, at)
+}
+
+// lineOf returns the line of the value with an index, which counts from 0.
+func (l *lines) lineOf(index int) int {
+	i := len(l.gaps) - 1
+	for l.gaps[i].index > index {
+		i--
+	}
+	return l.gaps[i].line + index - l.gaps[i].index
+}
+
+// outcome says where the work stopped, if it did, and what was and was not done.
+// The broker accepted so many of the values, and then gave the refusal, if any.
+func (l *lines) outcome(done string, accepted int, refusal error) error {
+	at, err := l.number, l.fault
+	if refusal != nil {
+		at, err = l.lineOf(accepted), refusal
+	}
+	if err == nil {
+		return nil
+	}
+	before := "Nothing was " + done + " before it."
+	if accepted > 0 {
+		before = fmt.Sprintf("Up to line %d, all was %s: %s.", l.lineOf(accepted-1), done, count(int64(accepted), "message"))
+	}
+	after := fmt.Sprintf("From line %d on, nothing was %s.", at, done)
+	if errors.Is(err, engine.ErrUnknown) {
+		after = fmt.Sprintf("Lines %d to %d may or may not have been %s, and later ones were not.", at, l.lineOf(l.values-1), done)
+	}
+	return fmt.Errorf("line %d: %w\n%s %s", at, err, before, after)
+}
+
+// A verb names work in its progress and its result.
+type verb struct{ doing, done string }
+
+// storeLines parses the lines of r and has store hand them to the broker. An
+// interrupt ends the input, and lets the broker answer for what it has been given.
+func storeLines[T any](ctx context.Context, s *session, r io.Reader, v verb,
+	parse func([]byte) (T, error), store func(context.Context, iter.Seq[T]) (int, error),
+) (int64, error) {
+	input := interruptible(ctx, r)
+	defer func() { _ = input.Close() }()
+	ctx, cancel := linger(ctx)
+	defer cancel()
+	l, p := newLines(input, s.maxBody), startProgress(v.doing, 0)
+	defer p.stop()
+	accepted, err := store(ctx, parseLines(l, func(data []byte) (T, error) {
+		p.step()
+		return parse(data)
+	}))
+	return int64(accepted), l.outcome(v.done, accepted, err)
+}

@@ -1,0 +1,171 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/eilbote/eilbote/internal/address"
+	"github.com/eilbote/eilbote/internal/doctor"
+	"github.com/eilbote/eilbote/internal/engine"
+)
+
+const maxPartitions = 256
+
+// whenFull lists what a full destination may do, the default first.
+var whenFull = []string{"reject", "block", "remove-oldest", "remove-low-priority"}
+
+func (a *app) queue() *cobra.Command { return a.destinations(queueKind) }
+func (a *app) topic() *cobra.Command { return a.destinations(topicKind) }
+
+func (a *app) destinations(k kind) *cobra.Command {
+	var yes consent
+	existing := func(verb, short string, run func(context.Context, *session, engine.Status) error) *cobra.Command {
+		return &cobra.Command{
+			Use: verb + " NAME", Short: fmt.Sprintf(short, k), Args: cobra.ExactArgs(1), ValidArgsFunction: a.complete(k, false),
+			RunE: a.connected(func(ctx context.Context, s *session, args []string) error {
+				status, err := s.lookup(ctx, args[0], k)
+				if err != nil {
+					return err
+				}
+				return run(ctx, s, status)
+			}),
+		}
+	}
+	return family(string(k), fmt.Sprintf("Create, show, purge or delete a %s", k),
+		a.create(k),
+		existing("show", "Show a %s's settings, figures and consumers", func(_ context.Context, _ *session, status engine.Status) error {
+			return a.showDestination(status)
+		}),
+		yes.register(existing("purge", "Remove a %s's messages, except those in flight", func(ctx context.Context, s *session, status engine.Status) error {
+			return a.purge(ctx, s, yes, status.Destination.String(), mailboxesOf(status)...)
+		})),
+		yes.register(existing("delete", "Delete a %s that has no consumers, with its messages", func(ctx context.Context, s *session, status engine.Status) error {
+			return a.remove(ctx, yes, status.Destination.String(), mailboxesOf(status), func() error { return s.engine.Delete(ctx, status.Destination) })
+		})),
+	)
+}
+
+func (a *app) create(k kind) *cobra.Command {
+	var b engine.Binding
+	var maxBytes string
+	var keepDropped bool
+	cmd := &cobra.Command{
+		Use: "create NAME", Short: fmt.Sprintf("Create a %s, or change the given settings of one", k),
+		Args: cobra.ExactArgs(1), ValidArgsFunction: a.complete(k, false),
+	}
+	flags := cmd.Flags()
+	flags.IntVar(&b.Partitions, "partitions", 0, "spread it over this `number` of partitions; changes only while it is empty")
+	flags.Int64Var(&b.Settings.MaxMessages, "max-messages", 0, "the largest `number` of messages; 0 lifts the limit")
+	flags.StringVar(&maxBytes, "max-bytes", "", "the largest total `size`, such as 10MB; 0 lifts the limit")
+	flags.StringVar(&b.Settings.WhenFull, "when-full", "", "the `behaviour` at a limit: "+strings.Join(whenFull, ", "))
+	flags.StringVar(&b.DeadQueue, "dead-queue", "", "the `queue` for its dead messages, or none to discard them")
+	flags.BoolVar(&keepDropped, "keep-dropped", false, "send expired and evicted messages to the dead queue too")
+	offer(cmd, "when-full", cobra.FixedCompletions(whenFull, cobra.ShellCompDirectiveNoFileComp))
+
+	// A zero setting is left as it is stored, and a negative limit is lifted.
+	cmd.RunE = a.connected(func(ctx context.Context, s *session, args []string) error {
+		if err := checkBinding(b, flags.Changed("partitions")); err != nil {
+			return err
+		}
+		if flags.Changed("max-messages") && b.Settings.MaxMessages == 0 {
+			b.Settings.MaxMessages = -1
+		}
+		if flags.Changed("max-bytes") {
+			n, err := humanize.ParseBytes(maxBytes)
+			if err != nil || n > math.MaxInt64 || strings.Contains(maxBytes, ",") {
+				return invalid("--max-bytes %q is not a size: write bytes, or a number with a unit such as 512KiB or 10MB", maxBytes)
+			}
+			if b.Settings.MaxBytes = int64(n); n == 0 {
+				b.Settings.MaxBytes = -1
+			}
+		}
+		if flags.Changed("keep-dropped") {
+			b.Settings.KeepDropped = &keepDropped
+		}
+		status, err := s.create(ctx, args[0], k, b)
+		if err != nil {
+			return err
+		}
+		return a.showDestination(status)
+	})
+	return cmd
+}
+
+func checkBinding(b engine.Binding, hasPartitions bool) error {
+	switch {
+	case hasPartitions && (b.Partitions < 1 || b.Partitions > maxPartitions):
+		return invalid("--partitions %d is out of range: use 1 to %d", b.Partitions, maxPartitions)
+	case b.Settings.MaxMessages < 0:
+		return invalid("--max-messages %d is negative: use 0 for no limit", b.Settings.MaxMessages)
+	case b.Settings.WhenFull != "" && !slices.Contains(whenFull, b.Settings.WhenFull):
+		return invalid("--when-full %q is not one of %s", b.Settings.WhenFull, strings.Join(whenFull, ", "))
+	case b.DeadQueue != "":
+		if err := address.CheckName("dead queue", b.DeadQueue); err != nil {
+			return invalid("--dead-queue: %w", err)
+		}
+	}
+	return nil
+}
+
+// create creates or changes a destination, and returns its state.
+func (s *session) create(ctx context.Context, arg string, k kind, b engine.Binding) (engine.Status, error) {
+	d, _, err := parseDestination(arg, k)
+	if err == nil {
+		d, err = s.target(ctx, d.String())
+	}
+	if err == nil {
+		err = s.engine.Create(ctx, d, b)
+	}
+	if err != nil {
+		return engine.Status{}, err
+	}
+	return s.engine.Status(ctx, d)
+}
+
+func (a *app) purge(ctx context.Context, s *session, yes consent, name string, mailboxes ...mailbox) (err error) {
+	var total, purged int64
+	for _, m := range mailboxes {
+		total += doctor.Held(m.MailboxReport) - m.Leased
+	}
+	if err := yes.confirm(ctx, "remove %s from %s", count(total, "message"), name); err != nil {
+		return err
+	}
+	p := startProgress("purging", total)
+	for _, m := range mailboxes {
+		var n int64
+		n, err = s.engine.Purge(ctx, m.destination(), m.Subscription, func(n int64) { p.set(purged + n) })
+		if purged += n; err != nil {
+			break
+		}
+	}
+	if p.stop(); err != nil {
+		return fmt.Errorf("purged %s, and then: %w", count(purged, "message"), err)
+	}
+	return a.report(tally{purged}, "Purged %s from %s.", count(purged, "message"), name)
+}
+
+// remove asks, and then deletes something with the messages of its mailboxes.
+func (a *app) remove(ctx context.Context, yes consent, name string, mailboxes []mailbox, remove func() error) error {
+	var held int64
+	for _, m := range mailboxes {
+		held += doctor.Held(m.MailboxReport)
+	}
+	if err := yes.confirm(ctx, "delete %s with %s", name, count(held, "message")); err != nil {
+		return err
+	}
+	if err := remove(); err != nil {
+		return err
+	}
+	return a.report(tally{held}, "Deleted %s with %s.", name, count(held, "message"))
+}
+
+// offer completes the values of a flag.
+func offer(cmd *cobra.Command, flag string, values cobra.CompletionFunc) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, values)) // fails only for a flag that does not exist
+}

@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/internal/address"
+	"github.com/eilbote/eilbote/internal/embedded"
+	"github.com/eilbote/eilbote/internal/engine"
+	"github.com/eilbote/eilbote/internal/settings"
+)
+
+const (
+	openTimeout = 10 * time.Second
+	// grace is how long a call that is under way may outlast an interrupt, so
+	// that its outcome is known.
+	grace = 5 * time.Second
+)
+
+// A session is a connection to the brokers.
+type session struct {
+	client  *broker.Client
+	engine  *engine.Client
+	maxBody int64
+}
+
+// configure reads the settings with one of their Apply methods, and then the flags.
+func (a *app) configure(apply func(*settings.Settings, settings.Process) (settings.Process, error)) (broker.Config, error) {
+	// A variable that a flag replaces is not judged.
+	environ := slices.DeleteFunc(os.Environ(), func(pair string) bool {
+		return (a.url != "" && strings.HasPrefix(pair, "EILBOTE_URL=")) || (a.namespace != "" && strings.HasPrefix(pair, "EILBOTE_NAMESPACE="))
+	})
+	written, err := settings.Load(a.config, environ)
+	if err != nil {
+		return broker.Config{}, invalid("%w", err)
+	}
+	process, err := apply(written, settings.Process{})
+	for _, warning := range written.Warnings() {
+		a.note("warning: %s", warning)
+	}
+	if err == nil && a.namespace != "" {
+		err = address.CheckName("namespace", a.namespace)
+	}
+	if err != nil {
+		return broker.Config{}, invalid("%w", err)
+	}
+	config := process.Broker
+	config.URL, config.Namespace = cmp.Or(a.url, config.URL), cmp.Or(a.namespace, config.Namespace)
+	// Warnings about the server are for doctor, not for every command.
+	config.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
+	return config, nil
+}
+
+func (a *app) connect(ctx context.Context) (*session, error) {
+	config, err := a.configure((*settings.Settings).Apply)
+	switch {
+	case err != nil:
+		return nil, err
+	case config.URL == "":
+		return nil, invalid("no broker is set: pass --url redis://host:port, set EILBOTE_URL, or write url in eilbote.yaml ('eilbote dev' runs one)")
+	case strings.EqualFold(config.URL, embedded.URL):
+		return nil, invalid("an embedded broker is out of any other process's reach: run 'eilbote dev', and give its URL to the services and to this command")
+	}
+	return open(ctx, config)
+}
+
+func open(ctx context.Context, config broker.Config) (*session, error) {
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	client, err := broker.Open(ctx, config)
+	if err != nil {
+		return nil, failure(exitUnreachable, "%w", err)
+	}
+	s := &session{client: client, engine: (*engine.Client)(client), maxBody: cmp.Or(config.MaxBodyBytes, 8<<20)}
+	s.engine.SetApp("eilbote")
+	return s, nil
+}
+
+func (s *session) close(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
+	defer cancel()
+	_ = s.client.Close(ctx) // the command has had its result, and leases clean up the rest
+}
+
+// linger returns a context that ends a grace period after ctx.
+func linger(ctx context.Context) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
+	return longer, func() { stop(); cancel() }
+}
