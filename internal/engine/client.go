@@ -43,17 +43,6 @@ type Config struct {
 	Telemetry    *telemetry.Telemetry
 }
 
-// A Binding is what configuration says about a physical destination.
-type Binding struct {
-	Broker        string
-	Name          string
-	Kind          string // "queue", "topic" or empty
-	Partitions    int
-	DeadQueue     string // a logical name, "none" or empty
-	Settings      store.Settings
-	Subscriptions []store.Subscription
-}
-
 // A Client is safe for concurrent use.
 type Client struct {
 	config Config

@@ -112,6 +112,10 @@ func (c *Client) Create(ctx context.Context, d message.Destination, b Binding) e
 	if t.temporary {
 		return fmt.Errorf("names that start with %q are for temporary destinations: choose another", address.TemporaryPrefix)
 	}
+	b.Name = t.name
+	if err := errors.Join(b.Check()...); err != nil {
+		return err
+	}
 	want, err := t.wanted(&b, t.topic)
 	if err != nil {
 		return err

@@ -27,12 +27,12 @@ type Delivery struct {
 	claimed  atomic.Bool // an Ending has been submitted
 	doubt    atomic.Bool
 
-	// MaxAttempts is for those who end the delivery far from its consumer.
-	MaxAttempts int
+	maxAttempts int // of the consumer that received it
 
 	// Guarded by the feed's mu.
 	previous, next *Delivery
 	returning      bool
+	released       bool
 }
 
 // Decode returns the message, afresh each time, so that no taker sees another's
@@ -85,6 +85,16 @@ func (d *Delivery) IsLeased() bool { return d.member.isLeased() }
 // IsSettled reports whether an Ending has been submitted.
 func (d *Delivery) IsSettled() bool { return d.claimed.Load() }
 
+// AwaitSettled waits until Redis has ruled on the Ending, or the lease is lost.
+func (d *Delivery) AwaitSettled() {
+	f := d.member.feed
+	f.target.link.await(d.member.ctx, func() bool {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		return d.released
+	})
+}
+
 // IsExpired reports whether the message's time has run out.
 func (d *Delivery) IsExpired() bool {
 	return d.entry.Expires != 0 && d.entry.Expires < d.member.feed.target.link.store.Clock.Millis()
@@ -95,7 +105,7 @@ func (d *Delivery) IsExpired() bool {
 func (d *Delivery) IsDeadCopy() bool { return d.envelope != nil && d.envelope.IsDead() }
 
 // MayHaveCommitted reports whether an earlier holder may have committed its SQL.
-func (d *Delivery) MayHaveCommitted() bool { return d.entry.InDoubt }
+func (d *Delivery) MayHaveCommitted() bool { return d.entry.InDoubt || d.doubt.Load() }
 
 // Attempts is the number of attempts that have failed before this delivery.
 func (d *Delivery) Attempts() int { return d.entry.Attempts }

@@ -12,9 +12,6 @@ import (
 	"github.com/eilbote/eilbote/message"
 )
 
-// MaxPartitions bounds the partitions of a destination.
-const MaxPartitions = 256
-
 // A destination caches what Redis holds about a physical destination.
 type destination struct {
 	link      *link

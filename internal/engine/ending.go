@@ -33,7 +33,7 @@ func (d *Delivery) Unseen() Ending {
 	e := d.Acknowledged()
 	e.settle.Return, e.settle.Marks = store.AtOnce, d.entry.Marks
 	e.settle.Marks.Returned = true
-	e.settle.Marks.InDoubt = d.entry.InDoubt || d.doubt.Load()
+	e.settle.Marks.InDoubt = d.MayHaveCommitted()
 	return e
 }
 

@@ -76,7 +76,7 @@ func (m *member) release(d *Delivery) {
 	if d.next != nil {
 		d.next.previous = d.previous
 	}
-	d.previous, d.next = nil, nil
+	d.previous, d.next, d.released = nil, nil, true
 	if m.feed.held--; m.first == nil && m.reclaimed {
 		m.feed.client.spawn(func() { m.leave(m.feed.client.ctx, true) })
 	}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +21,15 @@ const (
 	Broadcast Mode = "broadcast"
 	Ahead     Mode = "ahead"
 )
+
+// ModeOf returns the mode for a value of broker.Mode.
+func ModeOf(n int) (Mode, error) {
+	modes := []Mode{Durable, Exclusive, Transient, Broadcast}
+	if n < 0 || n >= len(modes) {
+		return "", fmt.Errorf("the Mode is %d: use broker.Durable, Exclusive, Transient or Broadcast", n)
+	}
+	return modes[n], nil
+}
 
 // IsDurable reports whether the subscription outlives its consumers.
 func (m Mode) IsDurable() bool { return m != Transient && m != Broadcast }

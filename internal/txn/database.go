@@ -1,0 +1,148 @@
+package txn
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/eilbote/eilbote/internal/engine"
+)
+
+// A Database runs each statement in the transaction of its context.
+type Database struct {
+	db      *sql.DB
+	dialect *Dialect
+	owned   bool
+	slots   func() chan struct{} // for transactions; nil if there is no limit
+
+	outages atomic.Int64
+	fault   atomic.Pointer[error] // since the last outage, until a ping succeeds
+	faulted chan struct{}
+}
+
+// NewDatabase returns a Database whose Close closes db if it is owned.
+func NewDatabase(db *sql.DB, dialect *Dialect, owned bool) *Database {
+	d := &Database{db: db, dialect: dialect, owned: owned, faulted: make(chan struct{}, 1)}
+	// Transactions leave some of the pool to the relay, and to statements that a
+	// handler runs outside its transaction.
+	d.slots = sync.OnceValue(func() chan struct{} {
+		switch pool := db.Stats().MaxOpenConnections; {
+		case dialect.SingleWriter:
+			return make(chan struct{}, 1)
+		case pool > 0:
+			return make(chan struct{}, max(1, pool-max(1, pool/8)))
+		default:
+			return nil
+		}
+	})
+	return d
+}
+
+// DB is the pool.
+func (d *Database) DB() *sql.DB { return d.db }
+
+// Close closes the pool, if it is owned.
+func (d *Database) Close() error {
+	if !d.owned {
+		return nil
+	}
+	return d.db.Close()
+}
+
+// A Querier is a pool or a transaction.
+type Querier interface {
+	Execer
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+	PrepareContext(ctx context.Context, query string) (*sql.Stmt, error)
+}
+
+// An Execer can run the insert of an outbox row.
+type Execer interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+}
+
+// Querier returns what runs statements under ctx. It begins the SQL transaction
+// of ctx, if that has not been done.
+func (d *Database) Querier(ctx context.Context) (Querier, error) {
+	switch t := ctx.Value(engine.TransactionKey{}).(type) {
+	case *Tx:
+		if t.database() == d {
+			s, err := t.session(ctx)
+			if err != nil {
+				return nil, err
+			}
+			return s.tx, nil
+		}
+	case *joined:
+		if t.manager.database != d {
+			break
+		}
+		if q, ok := t.execer.(Querier); ok {
+			return q, nil
+		}
+		return nil, errors.New("the joined transaction cannot run queries: run them on it directly")
+	}
+	return d.db, nil
+}
+
+// Conn returns the connection of the SQL transaction that a Manager runs under
+// ctx, and begins that if need be. It returns nil if there is none.
+func (d *Database) Conn(ctx context.Context) (*sql.Conn, error) {
+	t, ok := ctx.Value(engine.TransactionKey{}).(*Tx)
+	if !ok || t.database() != d {
+		return nil, nil
+	}
+	s, err := t.session(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.conn, nil
+}
+
+// Joined returns what Manager.Join was given for ctx, or nil.
+func Joined(ctx context.Context) Execer {
+	if j, ok := ctx.Value(engine.TransactionKey{}).(*joined); ok {
+		return j.execer
+	}
+	return nil
+}
+
+// Note looks at the outcome of a statement under ctx, and returns it. A handler
+// that fails while the database is out of reach uses no attempt.
+func (d *Database) Note(ctx context.Context, err error) error {
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	if d.isOutage(err) {
+		d.outages.Add(1)
+		d.fault.Store(&err)
+		select {
+		case d.faulted <- struct{}{}:
+		default:
+		}
+	}
+	return err
+}
+
+func (d *Database) isOutage(err error) bool {
+	return errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrConnDone) || d.dialect.IsOutage(err)
+}
+
+// FailedRow returns a row whose Scan returns err. Package sql has no way to make
+// one, except to run a query under a context that has ended with that error.
+func (d *Database) FailedRow(ctx context.Context, err error) *sql.Row {
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	return d.db.QueryRowContext(failedContext{ended, err}, "")
+}
+
+type failedContext struct {
+	context.Context
+	err error
+}
+
+func (c failedContext) Err() error { return c.err }

@@ -1,0 +1,25 @@
+// Package txn runs transactions over the broker and a SQL database: the inbox
+// that makes a handler's SQL take effect once, and the outbox that does the same
+// for its sends. Package tx is its public face.
+package txn
+
+// A Dialect is what differs between databases.
+type Dialect struct {
+	// Migrations are the statements of each version of the schema, from 1.
+	Migrations [][]string
+	// MigrationLock, if any, makes the transaction that runs it the only one that
+	// migrates.
+	MigrationLock string
+	// Prelude starts every transaction.
+	Prelude []string
+	// SingleWriter lets this process's transactions queue here, where waiting is
+	// fair and cheap, rather than in the database.
+	SingleWriter bool
+	// Texts and Numbers select the values of a comma-separated list, for which
+	// their text has one %s.
+	Texts, Numbers string
+	// IsOutage reports whether an error means that the database is out of reach.
+	IsOutage func(error) bool
+	// IsBusy reports whether another connection's lock was in the way.
+	IsBusy func(error) bool
+}

@@ -1,0 +1,105 @@
+package txn
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/eilbote/eilbote/internal/engine"
+)
+
+// Finish commits if failure is nil, and rolls back otherwise. It returns nil if
+// the transaction committed. If not, the caller still has to end the deliveries
+// that it gave to Begin, except those that are settled by now.
+func (t *Tx) Finish(failure error) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.finished {
+		return errFinished
+	}
+	t.finished = true
+	outages := t.manager.Outages()
+	err := cmp.Or(failure, t.doom)
+	if err == nil && t.sql && (t.begun != nil || len(t.sends) > 0) {
+		err = t.commitSQL()
+	}
+	if t.begun != nil {
+		t.begun.end(t.Context)
+	}
+	if err == nil {
+		return t.commitBroker()
+	}
+	// What stopped the transaction counts for more than what its function made of it.
+	blameless := errors.Is(t.doom, ErrDuplicate) || errors.Is(t.doom, ErrNotBegun) || errors.Is(t.doom, engine.ErrLeaseLost)
+	if blameless && !errors.Is(err, t.doom) {
+		err = fmt.Errorf("%w, and then: %w", t.doom, err)
+	}
+	t.rollBack(err, blameless || t.manager.Outages() != outages || t.manager.Ready() != nil)
+	return err
+}
+
+func (t *Tx) commitSQL() error {
+	if err := t.writeOutbox(t.Context); err != nil {
+		return err
+	}
+	for _, d := range t.deliveries {
+		if d.IsSettled() {
+			return fmt.Errorf("%w: its consumer was closed", engine.ErrLeaseLost)
+		}
+		d.Doubt()
+	}
+	if err := t.begun.tx.Commit(); err != nil {
+		t.manager.mover.Hurry() // it may have committed all the same
+		err = t.manager.database.Note(t.Context, cmp.Or(t.Err(), err))
+		return fmt.Errorf("commit: %w", err)
+	}
+	for _, target := range t.targets {
+		t.manager.mover.Wake(target)
+	}
+	return nil
+}
+
+// commitBroker acknowledges, and sends what no outbox has taken. A listener does
+// not wait for that: its next message need not, and nothing it does depends on it.
+func (t *Tx) commitBroker() error {
+	endings := make([]engine.Ending, len(t.deliveries))
+	for i, d := range t.deliveries {
+		endings[i] = d.Acknowledged()
+	}
+	switch {
+	case t.sql:
+		if wait := engine.SettleAll(endings); t.given == 0 && len(endings) > 0 {
+			wait(t.Context)
+		}
+		return nil
+	case t.given > 0:
+		engine.Commit(endings, t.sends)
+		return nil
+	case t.Err() != nil:
+		t.rollBack(t.Err(), true)
+		return fmt.Errorf("commit: %w", t.Err())
+	}
+	if err := engine.CommitAndWait(t.Context, endings, t.sends); err != nil {
+		return fmt.Errorf("commit: %w", err)
+	}
+	return nil
+}
+
+// rollBack acknowledges the duplicates and returns what was received.
+func (t *Tx) rollBack(cause error, blameless bool) {
+	var endings []engine.Ending
+	for _, d := range t.duplicates {
+		endings = append(endings, d.Acknowledged())
+	}
+	received := t.deliveries[t.given:]
+	for _, d := range received {
+		if blameless {
+			endings = append(endings, d.Returned(0, false))
+		} else {
+			endings = append(endings, d.Refused(cause))
+		}
+	}
+	if wait := engine.SettleAll(endings); len(received) > 0 {
+		wait(t.Context)
+	}
+}

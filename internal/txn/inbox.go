@@ -1,0 +1,115 @@
+package txn
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/eilbote/eilbote/internal/backoff"
+	"github.com/eilbote/eilbote/internal/engine"
+)
+
+const (
+	// retention is how long an inbox row outlives its message. It also covers a
+	// failover that brings an acknowledged message back.
+	retention  = 10 * time.Minute
+	pruneEvery = time.Minute
+	pruneRows  = 2000
+	// twinPatience is how long to wait for a frozen holder of the same message.
+	twinPatience = 5 * time.Second
+)
+
+// claim inserts the inbox rows of deliveries, and returns those that had one.
+func (m *Manager) claim(ctx context.Context, q Querier, deliveries []*engine.Delivery) (duplicates []*engine.Delivery, err error) {
+	ctx, cancel := context.WithTimeout(ctx, twinPatience)
+	defer cancel()
+	const insert = "INSERT INTO eilbote_inbox (app, mailbox, handled_at, message_key) "
+	now := m.client.Now().UnixMilli()
+	for len(deliveries) > 0 && err == nil {
+		mailbox, n := deliveries[0].Mailbox(), 1
+		for n < len(deliveries) && deliveries[n].SharesLease(deliveries[0]) {
+			n++
+		}
+		keys := make([]string, n)
+		for i := range keys {
+			keys[i] = deliveries[i].Key()
+		}
+		var inserted []string
+		if n == 1 {
+			inserted, err = m.database.texts(ctx, q, insert+"VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING message_key",
+				m.app, mailbox, now, keys[0])
+		} else {
+			query := insert + "SELECT $1, $2, $3, listed.* FROM (" + fmt.Sprintf(m.database.dialect.Texts, "$4") +
+				") AS listed WHERE true ON CONFLICT DO NOTHING RETURNING message_key"
+			inserted, err = m.database.texts(ctx, q, query, m.app, mailbox, now, strings.Join(keys, ","))
+		}
+		for i := 0; i < n && len(inserted) < n && err == nil; i++ {
+			// Of two copies in one batch, the second is the duplicate.
+			if !slices.Contains(inserted, keys[i]) || slices.Contains(keys[:i], keys[i]) {
+				duplicates = append(duplicates, deliveries[i])
+			}
+		}
+		deliveries = deliveries[n:]
+	}
+	if err != nil {
+		return nil, fmt.Errorf("write to the inbox: %w", err)
+	}
+	return duplicates, nil
+}
+
+// HasCommitted reports whether a delivery's work is in the database.
+func (m *Manager) HasCommitted(ctx context.Context, d *engine.Delivery) (bool, error) {
+	return m.hasCommitted(ctx, m.database.db, d)
+}
+
+func (m *Manager) hasCommitted(ctx context.Context, q Querier, d *engine.Delivery) (bool, error) {
+	const query = "SELECT message_key FROM eilbote_inbox WHERE app = $1 AND mailbox = $2 AND message_key = $3"
+	rows, err := m.database.texts(ctx, q, query, m.app, d.Mailbox(), d.Key())
+	return len(rows) > 0, err
+}
+
+// WillCommit is HasCommitted for a message that is about to die. It also waits
+// for a frozen holder that has written the inbox row and not committed yet.
+func (m *Manager) WillCommit(ctx context.Context, d *engine.Delivery) (bool, error) {
+	s, err := m.database.begin(ctx, ctx, sql.LevelDefault)
+	if err != nil {
+		return false, err
+	}
+	defer s.end(ctx)
+	duplicates, err := m.claim(ctx, s.tx, []*engine.Delivery{d})
+	return len(duplicates) > 0, err
+}
+
+func (m *Manager) prune(ctx context.Context) {
+	for {
+		if err := m.Prune(ctx); err != nil && ctx.Err() == nil {
+			m.client.Logger().Debug("the inbox is not pruned this time", "error", err)
+		}
+		if !backoff.Sleep(ctx, pruneEvery) {
+			return
+		}
+	}
+}
+
+// Prune deletes the old inbox rows of messages that cannot be delivered again.
+func (m *Manager) Prune(ctx context.Context) error {
+	cutoff := m.client.Now().Add(-retention).UnixMilli()
+	mailboxes, err := m.database.texts(ctx, m.database.db,
+		"SELECT DISTINCT mailbox FROM eilbote_inbox WHERE app = $1 AND handled_at < $2", m.app, cutoff)
+	errs := []error{err}
+	query := fmt.Sprintf(`DELETE FROM eilbote_inbox WHERE app = $1 AND mailbox = $2 AND message_key IN (
+		SELECT message_key FROM eilbote_inbox WHERE app = $1 AND mailbox = $2 AND handled_at < $3 AND message_key NOT IN (%s)
+		ORDER BY message_key LIMIT %d)`, fmt.Sprintf(m.database.dialect.Texts, "$4"), pruneRows)
+	for _, mailbox := range mailboxes {
+		keep, err := m.client.Unsettled(ctx, mailbox, retention)
+		for deleted := int64(pruneRows); deleted == pruneRows && err == nil; {
+			deleted, err = m.database.write(ctx, query, m.app, mailbox, cutoff, strings.Join(keep, ","))
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,86 @@
+package txn
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/eilbote/eilbote/internal/engine"
+	"github.com/eilbote/eilbote/internal/store"
+)
+
+const rowsPerInsert = 100
+
+// outbox is an app's rows in eilbote_outbox. It keeps no cursor, because row IDs
+// become visible out of order.
+type outbox struct {
+	database *Database
+	app, id  string
+}
+
+func (o *outbox) insert(ctx context.Context, into Execer, sends []*engine.Outgoing, now time.Time) error {
+	for chunk := range slices.Chunk(sends, rowsPerInsert) {
+		var query strings.Builder
+		query.WriteString("INSERT INTO eilbote_outbox (app, created_at, target, message) VALUES ")
+		args := append(make([]any, 0, 2+2*len(chunk)), o.app, now.UnixMilli())
+		for i, send := range chunk {
+			if i > 0 {
+				query.WriteString(", ")
+			}
+			fmt.Fprintf(&query, "($1, $2, $%d, $%d)", len(args)+1, len(args)+2)
+			args = append(args, send.Target(), send.Data())
+		}
+		if _, err := into.ExecContext(ctx, query.String(), args...); err != nil {
+			return fmt.Errorf("write to the outbox: %w", o.database.Note(ctx, err))
+		}
+	}
+	return nil
+}
+
+func (o *outbox) Name() string { return "sql:" + o.app }
+
+func (o *outbox) ID() string { return o.id + " " + o.app }
+
+func (o *outbox) Backlogs(ctx context.Context) (backlogs []store.OutboxBacklog, err error) {
+	const query = "SELECT target, count(*), min(created_at) FROM eilbote_outbox WHERE app = $1 GROUP BY target"
+	err = o.database.each(ctx, o.database.db, query, []any{o.app}, func(rows *sql.Rows) error {
+		var b store.OutboxBacklog
+		var oldest int64
+		err := rows.Scan(&b.Target, &b.Length, &oldest)
+		b.Oldest = time.UnixMilli(oldest)
+		backlogs = append(backlogs, b)
+		return err
+	})
+	return backlogs, err
+}
+
+func (o *outbox) Read(ctx context.Context, target string) (records []store.Record, err error) {
+	const query = `SELECT id, message FROM (
+		SELECT id, message, sum(length(message)) OVER (ORDER BY id) - length(message) AS bytes_before FROM (
+			SELECT id, message FROM eilbote_outbox WHERE app = $1 AND target = $2 ORDER BY id LIMIT 500
+		) AS first_rows
+	) AS sized WHERE bytes_before < 4000000 ORDER BY id`
+	err = o.database.each(ctx, o.database.db, query, []any{o.app, target}, func(rows *sql.Rows) error {
+		var r store.Record
+		err := rows.Scan(&r.Position, &r.Data)
+		records = append(records, r)
+		return err
+	})
+	return records, err
+}
+
+func (o *outbox) among() string {
+	return " FROM eilbote_outbox WHERE app = $1 AND target = $2 AND id IN (" + fmt.Sprintf(o.database.dialect.Numbers, "$3") + ")"
+}
+
+func (o *outbox) Delete(ctx context.Context, target string, positions []string) error {
+	_, err := o.database.write(ctx, "DELETE"+o.among(), o.app, target, strings.Join(positions, ","))
+	return err
+}
+
+func (o *outbox) Holds(ctx context.Context, target string, positions []string) ([]string, error) {
+	return o.database.texts(ctx, o.database.db, "SELECT id"+o.among(), o.app, target, strings.Join(positions, ","))
+}

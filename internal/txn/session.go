@@ -1,0 +1,110 @@
+package txn
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+)
+
+// A session is one SQL transaction on its own connection.
+type session struct {
+	database *Database
+	conn     *sql.Conn
+	tx       *sql.Tx
+}
+
+// begin waits under ctx, and returns a transaction that lasts as long as life.
+func (d *Database) begin(ctx, life context.Context, isolation sql.IsolationLevel) (*session, error) {
+	if slots := d.slots(); slots != nil {
+		select {
+		case slots <- struct{}{}:
+		case <-ctx.Done():
+			return nil, fmt.Errorf("wait for another transaction to end: %w", ctx.Err())
+		}
+	}
+	s := &session{database: d}
+	var err error
+	// A pooled connection may have died unnoticed, and the next may be fine.
+	for range 3 {
+		if s.conn, err = d.db.Conn(ctx); err != nil {
+			break
+		}
+		if s.tx, err = s.conn.BeginTx(life, &sql.TxOptions{Isolation: isolation}); err == nil || !d.isOutage(err) {
+			break
+		}
+		_ = s.conn.Close() // it is broken already
+	}
+	for _, statement := range d.dialect.Prelude {
+		if err == nil {
+			_, err = s.tx.ExecContext(ctx, statement)
+		}
+	}
+	if err != nil {
+		s.end(ctx)
+		return nil, fmt.Errorf("begin a SQL transaction: %w", d.Note(ctx, err))
+	}
+	return s, nil
+}
+
+// end rolls back what is not committed, and frees the connection. A rollback
+// that fails tells of an outage which the statements before it may have hidden.
+func (s *session) end(ctx context.Context) {
+	if s.tx != nil {
+		if err := s.tx.Rollback(); !errors.Is(err, sql.ErrTxDone) {
+			_ = s.database.Note(ctx, err)
+		}
+	}
+	if s.conn != nil {
+		_ = s.conn.Close() // it may have been discarded with its transaction
+	}
+	if slots := s.database.slots(); slots != nil {
+		<-slots
+	}
+}
+
+// write runs one of our own statements outside any transaction.
+func (d *Database) write(ctx context.Context, query string, args ...any) (int64, error) {
+	var on Execer = d.db
+	commit := func() error { return nil }
+	if d.dialect.SingleWriter {
+		s, err := d.begin(ctx, ctx, sql.LevelDefault)
+		if err != nil {
+			return 0, err
+		}
+		defer s.end(ctx)
+		on, commit = s.tx, s.tx.Commit
+	}
+	result, err := on.ExecContext(ctx, query, args...)
+	if err == nil {
+		err = commit()
+	}
+	if err != nil {
+		return 0, d.Note(ctx, err)
+	}
+	return result.RowsAffected()
+}
+
+// each runs a query and calls scan for each row.
+func (d *Database) each(ctx context.Context, q Querier, query string, args []any, scan func(*sql.Rows) error) error {
+	rows, err := q.QueryContext(ctx, query, args...)
+	if err != nil {
+		return d.Note(ctx, err)
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := scan(rows); err != nil {
+			return err
+		}
+	}
+	return d.Note(ctx, rows.Err())
+}
+
+// texts runs a query for one column.
+func (d *Database) texts(ctx context.Context, q Querier, query string, args ...any) (texts []string, err error) {
+	err = d.each(ctx, q, query, args, func(rows *sql.Rows) error {
+		texts = append(texts, "")
+		return rows.Scan(&texts[len(texts)-1])
+	})
+	return texts, err
+}

@@ -1,0 +1,222 @@
+package txn
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/eilbote/eilbote/internal/engine"
+)
+
+// A broker-only transaction is one script, which must not hold Redis up for long.
+// One with SQL writes its sends to the outbox whenever it has this many.
+const (
+	mostCopies = 5000
+	mostBytes  = 32 << 20
+)
+
+var (
+	// ErrDuplicate rolls back a transaction of which a message has taken effect
+	// before. That message is acknowledged.
+	ErrDuplicate = errors.New("the message has been handled already")
+	// ErrNotBegun marks a failure to begin SQL, which is not the message's fault.
+	ErrNotBegun = errors.New("the transaction could not begin")
+
+	errFinished = errors.New("the transaction has ended: do this before its function returns, or leave it with tx.Without")
+)
+
+// A Tx is a transaction, and the context that carries it.
+type Tx struct {
+	context.Context
+	manager *Manager
+	sql     bool
+
+	mu         sync.Mutex
+	isolation  sql.IsolationLevel
+	deliveries []*engine.Delivery
+	given      int // how many of them Begin was given; the rest were received
+	sends      []*engine.Outgoing
+	targets    []string // of the outbox rows
+	copies     int
+	bytes      int
+	begun      *session
+	duplicates []*engine.Delivery
+	doom       error
+	finished   bool
+}
+
+// Begin starts a transaction that acknowledges deliveries if it commits. With
+// withSQL it spans the database, if there is one, from its first statement on.
+func (m *Manager) Begin(ctx context.Context, withSQL bool, deliveries []*engine.Delivery) *Tx {
+	return &Tx{Context: ctx, manager: m, sql: withSQL && m.database != nil, deliveries: slices.Clip(deliveries), given: len(deliveries)}
+}
+
+// Value makes the transaction its own context.
+func (t *Tx) Value(key any) any {
+	if _, ok := key.(engine.TransactionKey); ok {
+		return t
+	}
+	return t.Context.Value(key)
+}
+
+// Client is the only client that may take part.
+func (t *Tx) Client() *engine.Client { return t.manager.client }
+
+func (t *Tx) database() *Database {
+	if !t.sql {
+		return nil
+	}
+	return t.manager.database
+}
+
+// Send keeps a message until the commit.
+func (t *Tx) Send(ctx context.Context, o *engine.Outgoing) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.finished {
+		return errFinished
+	}
+	copies := 1
+	if !t.sql {
+		copies = o.Copies()
+	}
+	if len(t.sends) > 0 && (t.copies+copies > mostCopies || t.bytes+copies*len(o.Data()) > mostBytes) {
+		if !t.sql {
+			return fmt.Errorf("a transaction without SQL may store %d copies of messages or %d MiB: send less at once, or use a database",
+				mostCopies, mostBytes>>20)
+		}
+		if err := t.writeOutbox(ctx); err != nil {
+			return err
+		}
+	}
+	t.sends, t.copies, t.bytes = append(t.sends, o), t.copies+copies, t.bytes+copies*len(o.Data())
+	return nil
+}
+
+// Enlist has the commit acknowledge a received message.
+func (t *Tx) Enlist(ctx context.Context, d *engine.Delivery) (bool, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.finished {
+		return false, errFinished
+	}
+	if !t.sql && len(t.deliveries) > 0 && !d.SharesScript(t.deliveries[0]) {
+		return false, errors.New("without a database, a transaction receives from one broker and one cluster slot only: use a transaction for each, or a database")
+	}
+	if !t.sql && len(t.deliveries) >= mostCopies {
+		return false, fmt.Errorf("a transaction without SQL may receive %d messages: commit more often", mostCopies)
+	}
+	var done bool
+	var err error
+	switch {
+	case t.begun != nil:
+		var duplicates []*engine.Delivery
+		duplicates, err = t.manager.claim(ctx, t.begun.tx, []*engine.Delivery{d})
+		if done = len(duplicates) > 0; err == nil && !done && !d.IsLeased() {
+			err = engine.ErrLeaseLost
+		}
+		if err != nil {
+			t.doom = err // its inbox row must not commit without its work
+		}
+	case t.sql && d.MayHaveCommitted():
+		done, err = t.manager.HasCommitted(ctx, d)
+	}
+	switch {
+	case err != nil:
+		return false, err
+	case done:
+		_ = engine.SettleAndWait(ctx, d.Acknowledged()) // if this fails, it goes on in the background
+	default:
+		t.deliveries = append(t.deliveries, d)
+	}
+	return !done, nil
+}
+
+func (t *Tx) session(ctx context.Context) (*session, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.finished {
+		return nil, errFinished
+	}
+	return t.begin(ctx)
+}
+
+// begin inserts the inbox rows and only then checks the leases. So a holder that
+// was frozen either stops here, or has the row on which its successor waits.
+func (t *Tx) begin(ctx context.Context) (*session, error) {
+	if t.begun != nil {
+		return t.begun, nil
+	}
+	if t.doom != nil {
+		return nil, t.doom
+	}
+	s, err := t.manager.database.begin(ctx, t.Context, t.isolation)
+	if err == nil {
+		if t.duplicates, err = t.manager.claim(ctx, s.tx, t.deliveries); err != nil {
+			s.end(ctx)
+		}
+	}
+	switch {
+	case err != nil:
+		t.doom = fmt.Errorf("%w: %w", ErrNotBegun, err)
+		return nil, t.doom
+	case len(t.duplicates) > 0:
+		t.doom = ErrDuplicate
+	case slices.ContainsFunc(t.deliveries, func(d *engine.Delivery) bool { return !d.IsLeased() }):
+		t.doom = engine.ErrLeaseLost
+	default:
+		t.begun = s
+		return s, nil
+	}
+	s.end(ctx)
+	return nil, t.doom
+}
+
+func (t *Tx) writeOutbox(ctx context.Context) error {
+	s, err := t.begin(ctx)
+	if err != nil {
+		return err
+	}
+	if err := t.manager.outbox.insert(ctx, s.tx, t.sends, t.manager.client.Now()); err != nil {
+		t.doom = err
+		return err
+	}
+	for _, o := range t.sends {
+		if target := o.Target(); !slices.Contains(t.targets, target) {
+			t.targets = append(t.targets, target)
+		}
+	}
+	t.sends, t.copies, t.bytes = nil, 0, 0
+	return nil
+}
+
+// nest runs work inside the transaction. Its failure dooms the whole.
+func (t *Tx) nest(ctx context.Context, m *Manager, isolation sql.IsolationLevel, work func(context.Context) error) (err error) {
+	t.mu.Lock()
+	switch {
+	case t.finished:
+		err = errFinished
+	case m.client != t.manager.client || (t.sql && m.database != nil && m.database != t.manager.database):
+		err = errors.New("the context has a transaction of another manager: leave it with tx.Without")
+	case isolation != sql.LevelDefault && isolation != t.isolation && t.begun != nil:
+		err = fmt.Errorf("the transaction has begun at the isolation level %s: ask for %s before its first statement", t.isolation, isolation)
+	case isolation != sql.LevelDefault:
+		t.isolation = isolation
+	}
+	t.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	err = errPanic
+	defer func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if err != nil && t.doom == nil {
+			t.doom = fmt.Errorf("rolled back, because a part of the transaction failed: %w", err)
+		}
+	}()
+	return work(ctx)
+}

@@ -1,0 +1,124 @@
+package listener
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/eilbote/eilbote/internal/engine"
+	"github.com/eilbote/eilbote/internal/telemetry"
+	"github.com/eilbote/eilbote/internal/txn"
+	"github.com/eilbote/eilbote/message"
+)
+
+// overrunGrace is how long past its timeout a handler may take to return. Then
+// its message goes on without it.
+const overrunGrace = 2 * time.Second
+
+var errExited = errors.New("the handler ended its goroutine")
+
+// A call is one run of a handler.
+type call struct {
+	*listener
+	batch    []*engine.Delivery
+	tx       *txn.Tx // nil under NotSupported
+	op       telemetry.Op
+	outages  int64 // as counted when the call began
+	finished atomic.Bool
+}
+
+func (l *listener) call(batch []*engine.Delivery, attempts []attempt) {
+	c := &call{listener: l, batch: batch, outages: l.container.transactions.Outages()}
+	refs := make([]telemetry.Ref, 0, 1)
+	for _, d := range batch {
+		refs = append(refs, d.Ref())
+	}
+	destination, subscription := batch[0].Source()
+	ctx := telemetry.WithDelivery(batch[0].Context(), l.Name, attempts[0].message.ID)
+	ctx, c.op = l.container.client.Telemetry().Process(ctx, l.Name, destination, subscription, refs)
+	if l.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, l.Timeout)
+		defer cancel()
+	}
+	if l.Transaction != NotSupported {
+		c.tx = l.container.transactions.Begin(ctx, l.sql, batch)
+		ctx = c.tx
+	}
+	if l.Timeout > 0 {
+		defer time.AfterFunc(l.Timeout+overrunGrace, c.abandon).Stop()
+	}
+	c.invoke(ctx, attempts)
+}
+
+func (c *call) invoke(ctx context.Context, attempts []attempt) {
+	err := errExited
+	defer func() {
+		if r := recover(); r != nil {
+			c.log.ErrorContext(ctx, "the handler panicked", "panic", r, "stack", string(debug.Stack()))
+			err = fmt.Errorf("panic: %v", r)
+		} else if errors.Is(err, errExited) {
+			c.container.workers.Go(c.work) // in place of this one
+		}
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) && (err == nil || errors.Is(err, context.DeadlineExceeded)) {
+			err = c.timeout()
+		}
+		for _, part := range c.finish(err) {
+			c.run(part)
+		}
+	}()
+	err = c.intercept(ctx, c.container.interceptors, attempts)
+}
+
+func (c *call) intercept(ctx context.Context, interceptors []Interceptor, attempts []attempt) error {
+	if len(interceptors) == 0 {
+		return c.endpoint.handle(ctx, attempts)
+	}
+	messages := make([]*message.Message, len(attempts))
+	for i, a := range attempts {
+		messages[i] = a.message
+	}
+	return interceptors[0](ctx, Call{Listener: c.Name, Messages: messages}, func(ctx context.Context) error {
+		return c.intercept(ctx, interceptors[1:], attempts)
+	})
+}
+
+func (c *call) timeout() error {
+	return fmt.Errorf("the handler ran past its timeout of %s: %w", c.Timeout, context.DeadlineExceeded)
+}
+
+// abandon fails an attempt whose handler ignores its context. The worker stays
+// with the handler, so parts of a batch go back rather than run here.
+func (c *call) abandon() {
+	for _, part := range c.finish(c.timeout()) {
+		for _, d := range part {
+			c.fail(d, c.timeout())
+		}
+	}
+}
+
+// finish commits or rolls back, and ends the deliveries. It returns the parts of
+// the batch that are to run again at once.
+func (c *call) finish(err error) [][]*engine.Delivery {
+	if c.finished.Swap(true) {
+		return nil
+	}
+	if c.tx != nil {
+		err = c.tx.Finish(err)
+	} else if err == nil {
+		for _, d := range c.batch {
+			engine.Settle(d.Acknowledged())
+		}
+	}
+	if errors.Is(err, txn.ErrDuplicate) {
+		c.op.End(nil)
+		return [][]*engine.Delivery{c.batch}
+	}
+	if c.op.End(err); err == nil {
+		return nil
+	}
+	return c.judge(err)
+}
