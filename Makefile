@@ -18,7 +18,7 @@ RACE ?= $(if $(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race)
 # $(call tool,package@version) is where that version is installed.
 tool = $(CACHE)/tools/$(notdir $1)/$(firstword $(subst @, ,$(notdir $1)))
 # $(call each,command) runs a command in every module, and fails if it failed in any.
-each = status=0; for module in $(MODULES); do echo "$$module: $(notdir $(firstword $1)) $(word 2,$1)"; (cd $$module && $1) || status=1; done; exit $$status
+each = status=0; for module in $(MODULES); do echo "$@ $$module/..."; (cd $$module && $1) || status=1; done; exit $$status
 
 .PHONY: help demo serve test servers lint build vet tidy check chaos bench dist vuln tools
 

@@ -22,6 +22,7 @@ var advice = []struct{ symptom, fix string }{
 	{"cluster support disabled", "the server is not part of a cluster: use a redis:// URL"},
 	{"not allowed in cluster mode", useCluster},
 	{"unknown command 'select'", useSentinel},
+	{"unknown command 'cluster'", useSentinel},
 	{"DB index is out of range", "use a lower database number"},
 	{"unknown authority", "give the authority's certificate as tls_ca"},
 	{"x509:", "connect under a name that the certificate has, or give one as tls_server_name"},

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -47,7 +46,7 @@ var inMemory = Finding{
 }
 
 // Inspect examines every master. It fails if none can be reached, or one is too old or not of the topology
-// that the client expects. Where CONFIG or INFO is forbidden, the findings that need it are left out.
+// that the client expects. Where INFO is forbidden, the findings that need it are left out.
 func (s *Server) Inspect(ctx context.Context) (Report, error) {
 	if s.cluster == nil {
 		return s.inspectNode(ctx, s.single)
@@ -105,7 +104,8 @@ func (s *Server) inspectNode(ctx context.Context, node *redis.Client) (Report, e
 	return r, nil
 }
 
-// facts holds the fields of HELLO, INFO and CONFIG GET save, as far as a node gives them.
+// facts holds the fields of HELLO and INFO, as far as a node gives them. CONFIG GET is never asked:
+// an ACL that allowed it would let the user read the server's passwords.
 type facts map[string]string
 
 func gather(ctx context.Context, node *redis.Client) (facts, error) {
@@ -116,8 +116,7 @@ func gather(ctx context.Context, node *redis.Client) (facts, error) {
 	}
 	hello := redis.NewMapStringInterfaceCmd(ctx, "hello", node.Options().Protocol)
 	info := redis.NewStringCmd(ctx, "info")
-	save := redis.NewMapStringStringCmd(ctx, "config", "get", "save")
-	for _, cmd := range []redis.Cmder{hello, info, save} {
+	for _, cmd := range []redis.Cmder{hello, info} {
 		if err := node.Process(ctx, cmd); isUnreachable(err) {
 			return nil, err
 		}
@@ -131,7 +130,6 @@ func gather(ctx context.Context, node *redis.Client) (facts, error) {
 	for name, value := range hello.Val() {
 		f[name] = fmt.Sprint(value)
 	}
-	maps.Copy(f, save.Val())
 	return f, nil
 }
 
@@ -156,11 +154,10 @@ func (f facts) findings(replicas int) []Finding {
 		})
 	}
 	if f["aof_enabled"] == "0" {
-		problem := "the server has no append-only file, so a crash loses every message since its last snapshot"
-		if save, known := f["save"]; known && save == "" {
-			problem = "the server has no persistence, so a restart loses every message"
-		}
-		found = append(found, Finding{problem, "set appendonly yes, and appendfsync always to lose nothing in a crash"})
+		found = append(found, Finding{
+			"the server has no append-only file, so a crash loses every message since its last snapshot, or all if it takes none",
+			"set appendonly yes, and appendfsync always to lose nothing in a crash",
+		})
 	}
 	if n, err := strconv.Atoi(f["connected_slaves"]); err == nil && n < replicas {
 		found = append(found, Finding{

@@ -21,6 +21,8 @@ const (
 	dialAttempts = 1
 	// noRetries keeps go-redis from running a command again after its reply was lost.
 	noRetries = -1
+	// noIdentity leaves out CLIENT SETINFO. An ACL cannot name it on Redis 7.0, and later servers log each refusal.
+	noIdentity = true
 )
 
 // replicaOptions are go-redis options that would send our reads to replicas, which lag.
@@ -83,7 +85,7 @@ func (a *address) standaloneClient(secure *tls.Config) (redis.UniversalClient, e
 		o.Addr = a.hosts[0]
 	}
 	o.Username, o.Password, o.TLSConfig = a.username, a.password, secure
-	o.MaxRetries, o.ContextTimeoutEnabled = noRetries, true
+	o.MaxRetries, o.ContextTimeoutEnabled, o.DisableIdentity = noRetries, true, noIdentity
 	o.DialTimeout, o.DialerRetries = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.DialerRetries, dialAttempts)
 	return redis.NewClient(o), nil
 }
@@ -97,7 +99,7 @@ func (a *address) sentinelClient(secure *tls.Config) (redis.UniversalClient, err
 	o.SentinelAddrs = append(a.hosts, o.SentinelAddrs[1:]...)
 	o.MasterName, o.SentinelUsername, o.SentinelPassword = a.master, username, password
 	o.Username, o.Password, o.TLSConfig = a.username, a.password, secure
-	o.MaxRetries, o.ContextTimeoutEnabled = noRetries, true
+	o.MaxRetries, o.ContextTimeoutEnabled, o.DisableIdentity = noRetries, true, noIdentity
 	o.DialTimeout, o.DialerRetries = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.DialerRetries, dialAttempts)
 	return redis.NewFailoverClient(o), nil
 }
@@ -109,7 +111,7 @@ func (a *address) clusterClient(secure *tls.Config) (redis.UniversalClient, erro
 	}
 	o.Addrs = append(a.hosts, o.Addrs[1:]...)
 	o.Username, o.Password, o.TLSConfig = a.username, a.password, secure
-	o.MaxRetries, o.ContextTimeoutEnabled = noRetries, true
+	o.MaxRetries, o.ContextTimeoutEnabled, o.DisableIdentity = noRetries, true, noIdentity
 	o.DialTimeout, o.DialerRetries = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.DialerRetries, dialAttempts)
 	return redis.NewClusterClient(o), nil
 }

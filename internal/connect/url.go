@@ -86,7 +86,8 @@ func parse(raw string) (*address, error) {
 	hosts, tail := rest[:end], rest[end:]
 	path, query, _ := strings.Cut(tail, "?")
 	// An @ past the hosts is most likely the end of a password with a / or ? in it.
-	plainSocket := scheme == "unix" && hosts == ""
+	// A socket's name may have one, unless a colon makes it look like credentials after a third slash.
+	plainSocket := scheme == "unix" && hosts == "" && !strings.Contains(path, ":")
 	if strings.Contains(rest, "#") || (strings.Contains(tail, "@") && !plainSocket) {
 		return nil, errors.New("it has a misplaced @ or #: " + encodeHint)
 	}

@@ -1,0 +1,45 @@
+package docs_test
+
+import (
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+var heavy = map[string]*regexp.Regexp{
+	"SQL driver":     regexp.MustCompile(`^(modernc\.org|gorm\.io|github\.com/(jackc|lib/pq|mattn/go-sqlite3|go-sql-driver))(/|$)`),
+	"browser driver": regexp.MustCompile(`^github\.com/(go-rod|chromedp|playwright-community)/`),
+	"CLI library":    regexp.MustCompile(`^github\.com/(spf13/(cobra|pflag)|urfave/cli|alecthomas/kong|charmbracelet)(/|$)`),
+}
+
+func TestFrameworkLinksNothingHeavy(t *testing.T) {
+	t.Parallel()
+	for kind, pattern := range heavy {
+		require.Empty(t, linked(t, "./framework", pattern), "framework links a %s", kind)
+	}
+}
+
+// Each pattern must find the library of its kind that this module does use.
+func TestHeavyLibrariesAreRecognized(t *testing.T) {
+	t.Parallel()
+	for pkg, kind := range map[string]string{
+		"./tx/sqlite": "SQL driver", "./tx/postgres": "SQL driver", "./internal/browsertest": "browser driver", "./cmd/eilbote": "CLI library",
+	} {
+		require.NotEmpty(t, linked(t, pkg, heavy[kind]), "the %s of %s", kind, pkg)
+	}
+}
+
+func linked(t *testing.T, pkg string, pattern *regexp.Regexp) []string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", "list", "-deps", "-buildvcs=false", pkg)
+	cmd.Dir = root
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	require.NoError(t, err, stderr.String())
+	return slices.DeleteFunc(strings.Fields(string(out)), func(dep string) bool { return !pattern.MatchString(dep) })
+}
