@@ -1,0 +1,98 @@
+package chaos
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+)
+
+const module = "github.com/eilbote/eilbote"
+
+// A Mutation takes one safeguard out of a copy of the source, to show that a run notices.
+type Mutation struct {
+	Name string
+
+	file, old, new string
+	fault          string // that needs the safeguard
+	service        protocol.Service
+}
+
+// Mutations each make messages take effect twice.
+var Mutations = []Mutation{
+	{
+		Name: "fence", fault: "late-commit", service: protocol.Router,
+		file: "internal/store/lua/commit.lua", old: "if not (step.owned[ARGV[a]] or", new: "if not (step.member ~= '' or",
+	},
+	{
+		Name: "inbox", fault: "kill-before-ack", service: protocol.Ledger,
+		file: "internal/txn/inbox.go", old: "keys[i] = deliveries[i].Key()", new: `keys[i] = fmt.Sprint(time.Now().UnixNano(), "-", i)`,
+	},
+	{
+		Name: "record", fault: "drop-reply", service: protocol.Source,
+		file: "internal/store/lua/commit.lua", old: "local last = call('GET', record)", new: "local last = false",
+	},
+}
+
+// Aim turns c into a small run of the one fault that the mutation cannot survive.
+func (m Mutation) Aim(c Config) Config {
+	c.Topology, c.Replicas, c.Messages, c.Faults = Single, 0, 300, 2
+	c.Only, c.service = []string{m.fault}, m.service
+	return c
+}
+
+// Build compiles the worker into dir, with a mutation if m is not nil, and returns its path.
+// The working directory must be inside the module.
+func Build(ctx context.Context, dir string, m *Mutation) (string, error) {
+	program := filepath.Join(dir, "worker")
+	args := []string{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", program}
+	if m != nil {
+		overlay, err := m.writeOverlay(ctx, dir)
+		if err != nil {
+			return "", fmt.Errorf("mutation %s: %w", m.Name, err)
+		}
+		args = append(args, "-overlay", overlay)
+	}
+	_, err := goCommand(ctx, append(args, module+"/test/chaos/internal/worker")...)
+	return program, err
+}
+
+func (m Mutation) writeOverlay(ctx context.Context, dir string) (string, error) {
+	root, err := goCommand(ctx, "list", "-m", "-f", "{{.Dir}}", module)
+	if err != nil {
+		return "", err
+	}
+	original, patched := filepath.Join(root, m.file), filepath.Join(dir, "patched")
+	source, err := os.ReadFile(original)
+	if err != nil {
+		return "", err
+	}
+	if n := strings.Count(string(source), m.old); n != 1 {
+		return "", fmt.Errorf("%s has %q %d times, not once: update the mutation in test/chaos/build.go", m.file, m.old, n)
+	}
+	if err := os.WriteFile(patched, []byte(strings.Replace(string(source), m.old, m.new, 1)), 0o600); err != nil {
+		return "", err
+	}
+	overlay, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{original: patched}})
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(dir, "overlay.json")
+	return path, os.WriteFile(path, overlay, 0o600)
+}
+
+func goCommand(ctx context.Context, args ...string) (string, error) {
+	var problems strings.Builder
+	cmd := exec.CommandContext(ctx, "go", args...)
+	cmd.Stderr = &problems
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("go %s: %w\n%s", args[0], err, &problems)
+	}
+	return strings.TrimSpace(string(out)), nil
+}

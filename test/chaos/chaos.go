@@ -1,0 +1,203 @@
+// Package chaos runs a pipeline of real processes on real servers, breaks both while messages are in flight,
+// and has package check compare what was sent with what took effect.
+//
+// The seed fixes the faults, their order and targets, and what each message asks for. It cannot fix the timing.
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/eilbote/eilbote/test/chaos/check"
+	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+)
+
+// Config describes a run.
+type Config struct {
+	Topology Topology
+	Replicas int // the workers' setting
+	Seed     uint64
+	Messages int // at least so many are accepted; sending goes on until the last fault is over
+	Faults   int
+	Only     []string // the kinds of fault; none is all that Eilbote promises to survive
+	Worker   string   // the program from Build
+	Dir      string   // an empty folder for the workers' logs and the SQLite file
+	Logf     func(format string, args ...any)
+
+	service protocol.Service // the only one to strike, if set
+}
+
+// A Result is the checker's report on a run.
+type Result struct {
+	check.Report
+	Faults int // that struck
+	Took   time.Duration
+}
+
+func (r Result) String() string {
+	return fmt.Sprintf("%d faults in %s, %s", r.Faults, r.Took.Round(time.Second), r.Report)
+}
+
+type run struct {
+	Config
+	traffic
+	broker    *deployment
+	databases databases
+	workers   map[role]*worker
+	started   time.Time
+	struck    atomic.Int64
+	abort     context.CancelCauseFunc
+	cleanups  []func()
+}
+
+// Run starts its own servers on loopback, and leaves no process behind. An error means that the run could not
+// go as planned, because of a stall, say; the result then says as much as could be checked.
+func Run(ctx context.Context, c Config) (Result, error) {
+	steps, err := plan(c)
+	if err != nil {
+		return Result{}, err
+	}
+	r := &run{Config: c, workers: map[role]*worker{}}
+	ctx, r.abort = context.WithCancelCause(ctx)
+	defer r.cleanUp()
+	if err := r.setUp(ctx); err != nil {
+		return Result{}, err
+	}
+	var watching sync.WaitGroup
+	watching.Go(func() { r.watch(ctx) })
+	r.atEnd(watching.Wait)
+
+	r.started = time.Now()
+	stopTraffic := r.startTraffic(ctx)
+	err = r.inflict(ctx, steps)
+	if err == nil {
+		err = r.awaitAccepted(ctx, c.Messages)
+	}
+	stopTraffic()
+	if ctx.Err() != nil {
+		return Result{}, context.Cause(ctx)
+	}
+	report, checkErr := r.judge(ctx)
+	return Result{Report: report, Faults: int(r.struck.Load()), Took: time.Since(r.started)}, errors.Join(err, checkErr)
+}
+
+func (r *run) setUp(ctx context.Context) (err error) {
+	if r.broker, err = deploy(ctx, r.Topology); err != nil {
+		return err
+	}
+	r.atEnd(r.broker.stop)
+	if err := r.openDatabases(ctx); err != nil {
+		return err
+	}
+	for _, service := range services {
+		if err := errors.Join(r.addWorker(role{service, false}), r.addWorker(role{service, true})); err != nil {
+			return err
+		}
+	}
+	return r.eachWorker(func(w *worker) error { return w.start(ctx) })
+}
+
+func (r *run) eachWorker(do func(*worker) error) error {
+	var group errgroup.Group
+	for _, w := range r.workers {
+		group.Go(func() error { return do(w) })
+	}
+	return group.Wait()
+}
+
+func (r *run) atEnd(cleanup func()) { r.cleanups = append(r.cleanups, cleanup) }
+
+func (r *run) cleanUp() {
+	r.abort(nil)
+	for _, w := range r.workers {
+		if p := w.current.Load(); p != nil {
+			p.kill()
+		}
+	}
+	for _, cleanup := range slices.Backward(r.cleanups) {
+		cleanup()
+	}
+}
+
+// inflict spreads the faults over the messages. Those of workers go on while one of a server lasts.
+func (r *run) inflict(ctx context.Context, steps []step) error {
+	var onServer errgroup.Group
+	for i, s := range steps {
+		err := r.awaitAccepted(ctx, (i+1)*r.Messages/(len(steps)+1))
+		if err == nil && s.onWorker != nil {
+			err = r.strike(ctx, s)
+		} else if err == nil {
+			if err := onServer.Wait(); err != nil {
+				return err
+			}
+			if err = r.awaitFlow(ctx); err == nil {
+				r.announce(s)
+				onServer.Go(func() error { return r.breakServer(ctx, s) })
+			}
+		}
+		if err != nil {
+			return errors.Join(fmt.Errorf("%s: %w", s, err), onServer.Wait())
+		}
+	}
+	return onServer.Wait()
+}
+
+func (r *run) breakServer(ctx context.Context, s step) error {
+	err := s.onServer(r, ctx, s)
+	if err == nil {
+		err = r.broker.awaitWhole(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", s, err)
+	}
+	return nil
+}
+
+func (r *run) awaitAccepted(ctx context.Context, n int) error {
+	for had := r.accepted.Load(); had < int64(n); had = r.accepted.Load() {
+		if err := await(ctx, "the pipeline to take a message", func() bool { return r.accepted.Load() > had }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// awaitFlow waits until messages both enter and leave the pipeline.
+func (r *run) awaitFlow(ctx context.Context) error {
+	accepted, finished := r.accepted.Load(), r.finished.Load()
+	return await(ctx, "messages to flow", func() bool { return r.accepted.Load() > accepted && r.finished.Load() > finished })
+}
+
+func (r *run) announce(s step) {
+	r.Logf("%s %5.1fs  fault %2d of %d  %-32s %7d accepted %7d finished",
+		r.Topology, time.Since(r.started).Seconds(), r.struck.Add(1), r.Faults, s, r.accepted.Load(), r.finished.Load())
+}
+
+// judge stops the workers before it reads their effects, so that a late duplicate cannot escape.
+func (r *run) judge(ctx context.Context) (check.Report, error) {
+	r.Logf("%s %5.1fs  waiting for the last messages", r.Topology, time.Since(r.started).Seconds())
+	stored, err := r.drain(ctx)
+	if err != nil {
+		return check.Report{}, fmt.Errorf("search for stored messages: %w", err)
+	}
+	stopErr := r.eachWorker(func(w *worker) error {
+		if p := w.current.Load(); !p.doomed.Load() {
+			if err := p.stop(ctx); err != nil {
+				return fmt.Errorf("%s: %w", w, err)
+			}
+		}
+		return nil
+	})
+	effects, err := r.databases.effects(ctx)
+	if err != nil {
+		return check.Report{}, fmt.Errorf("read the effects: %w", errors.Join(err, context.Cause(ctx)))
+	}
+	return check.Check(check.History{Sends: r.sends, Effects: effects, Stored: stored}), stopErr
+}

@@ -1,0 +1,59 @@
+package check_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eilbote/eilbote/test/chaos/check"
+)
+
+func TestCheck(t *testing.T) {
+	t.Parallel()
+	both := []string{"a", "b"}
+	sends := []check.Send{
+		{Number: 1, Group: "g", Verdict: check.Accepted, Stages: both},
+		{Number: 2, Group: "g", Verdict: check.Unknown, Stages: both},
+		{Number: 3, Group: "g", Verdict: check.Accepted, Stages: both},
+		{Number: 4, Group: "h", Verdict: check.Accepted, Stages: []string{"a"}},
+		{Number: 5, Verdict: check.Accepted, Stages: both},
+		{Number: 6, Verdict: check.Accepted, Stages: both},
+		{Number: 7, Verdict: check.Refused, Stages: both},
+	}
+	a, b := []int{1, 3, 4, 5, 6}, []int{1, 3, 5, 6}
+	for name, c := range map[string]struct {
+		a, b   []int
+		stored map[int]bool
+		want   check.Report
+	}{
+		"an unknown send had no effect":       {a: a, b: b},
+		"an unknown send came late":           {a: []int{1, 3, 2, 4, 5, 6}, b: []int{1, 3, 5, 6, 2}},
+		"only groups have an order":           {a: []int{6, 5, 4, 1, 3}, b: b},
+		"nothing took effect":                 {want: check.Report{Lost: []int{1, 3, 4, 5, 6}}},
+		"lost between stages":                 {a: a, b: []int{1, 3, 6}, want: check.Report{Lost: []int{5}}},
+		"an unknown send got half way":        {a: []int{1, 2, 3, 4, 5, 6}, b: b, want: check.Report{Lost: []int{2}}},
+		"a duplicate does not hide a loss":    {a: []int{1, 3, 4, 5, 5, 6}, b: []int{1, 3, 6}, want: check.Report{Lost: []int{5}, Duplicated: []int{5}}},
+		"a late duplicate is only that":       {a: a, b: []int{1, 3, 1, 1, 5, 6}, want: check.Report{Duplicated: []int{1}}},
+		"an unknown send took effect twice":   {a: []int{1, 2, 2, 3, 4, 5, 6}, b: []int{1, 2, 3, 5, 6}, want: check.Report{Duplicated: []int{2}}},
+		"overtaken":                           {a: a, b: []int{3, 1, 5, 6}, want: check.Report{OutOfOrder: []int{1}}},
+		"overtaken by an unknown send":        {a: []int{2, 1, 3, 4, 5, 6}, b: []int{1, 2, 3, 5, 6}, want: check.Report{OutOfOrder: []int{1}}},
+		"stuck, so not lost":                  {a: a, b: []int{1, 3, 5}, stored: map[int]bool{6: true}, want: check.Report{Stuck: []int{6}}},
+		"never acknowledged":                  {a: a, b: b, stored: map[int]bool{1: true}, want: check.Report{Stuck: []int{1}}},
+		"refused, never sent and misdirected": {a: []int{1, 3, 4, 5, 6, 7, 8}, b: []int{1, 3, 4, 5, 6}, want: check.Report{Phantom: []int{4, 7, 8}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			got := check.Check(check.History{Sends: sends, Effects: map[string][]int{"a": c.a, "b": c.b}, Stored: c.stored})
+			w := c.want
+			w.Verdicts = map[check.Verdict]int{check.Accepted: 5, check.Unknown: 1, check.Refused: 1}
+			require.Equal(t, w, got)
+			require.Equal(t, w.Lost == nil && w.Duplicated == nil && w.OutOfOrder == nil && w.Stuck == nil && w.Phantom == nil, got.Clean())
+		})
+	}
+}
+
+func TestReportNamesTheFirstFailures(t *testing.T) {
+	t.Parallel()
+	r := check.Report{Verdicts: map[check.Verdict]int{check.Accepted: 9, check.Unknown: 2}, Lost: []int{1, 2, 3, 4, 5, 6}}
+	require.Equal(t, "9 accepted, 2 unknown, 0 refused: 6 lost (first: [1 2 3 4 5]), 0 duplicated, 0 out of order, 0 stuck, 0 phantom", r.String())
+}

@@ -1,0 +1,95 @@
+package chaos
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"path/filepath"
+
+	_ "github.com/jackc/pgx/v5/stdlib" // the driver "pgx"
+	_ "modernc.org/sqlite"             // the driver "sqlite"
+
+	"github.com/eilbote/eilbote/internal/servers"
+	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+)
+
+// databases are those of the services, as the run sees them: through plain drivers.
+type databases struct {
+	postgres  *servers.Postgres
+	locations map[protocol.Service]string
+	of        map[protocol.Service]*sql.DB
+}
+
+func (r *run) openDatabases(ctx context.Context) error {
+	postgres, err := servers.StartPostgres(ctx, servers.PostgresConfig{})
+	if err != nil {
+		return err
+	}
+	r.atEnd(postgres.Stop)
+	url, err := postgres.NewDatabase(ctx)
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(r.Dir, "archive.db")
+	r.databases = databases{
+		postgres:  postgres,
+		locations: map[protocol.Service]string{protocol.Ledger: url, protocol.Archive: path},
+		of:        map[protocol.Service]*sql.DB{},
+	}
+	create := func(service protocol.Service, driver, source, serial string) error {
+		db, err := sql.Open(driver, source)
+		if err != nil {
+			return err
+		}
+		r.atEnd(func() { _ = db.Close() })
+		r.databases.of[service] = db
+		_, err = db.ExecContext(ctx, "CREATE TABLE effects (position "+serial+" PRIMARY KEY, stage text NOT NULL, number integer NOT NULL)")
+		return err
+	}
+	return errors.Join(
+		create(protocol.Ledger, "pgx", url, "bigserial"),
+		create(protocol.Archive, "sqlite", path+"?_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)", "integer"),
+	)
+}
+
+// finished returns how many messages have reached the end of the pipeline.
+func (d databases) finished(ctx context.Context) (n int64, err error) {
+	err = d.of[protocol.Archive].QueryRowContext(ctx, "SELECT coalesce(max(position), 0) FROM effects").Scan(&n)
+	return n, err
+}
+
+func (d databases) hasEffect(ctx context.Context, at protocol.Service, number int) bool {
+	return d.of[at].QueryRowContext(ctx, "SELECT number FROM effects WHERE number = $1 ORDER BY position DESC LIMIT 1", number).Scan(&number) == nil
+}
+
+// effects returns the numbers at each stage, in the order in which they were written.
+func (d databases) effects(ctx context.Context) (map[string][]int, error) {
+	effects := map[string][]int{}
+	for _, db := range d.of {
+		err := eachRow(ctx, db, "SELECT stage, number FROM effects ORDER BY position", func(rows *sql.Rows) error {
+			var stage string
+			var number int
+			err := rows.Scan(&stage, &number)
+			effects[stage] = append(effects[stage], number)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return effects, nil
+}
+
+func eachRow(ctx context.Context, db *sql.DB, query string, scan func(*sql.Rows) error) error {
+	rows, err := db.QueryContext(ctx, query)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := scan(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/listener"
+	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+	"github.com/eilbote/eilbote/tx"
+	"github.com/eilbote/eilbote/tx/postgres"
+	"github.com/eilbote/eilbote/tx/sqlite"
+)
+
+// start leaves in w.stops what it has opened, also if it fails.
+func (w *worker) start(ctx context.Context) error {
+	if err := w.connect(ctx); err != nil || w.Service == protocol.Source {
+		return err
+	}
+	db, err := w.openDatabase()
+	if err != nil {
+		return err
+	}
+	config := listener.Config{App: string(w.Service)}
+	if db != nil {
+		w.stops = append(w.stops, func(context.Context) error { return db.Close() })
+		if config.Transactions, err = tx.Open(ctx, w.client, tx.Config{App: config.App, Database: db}); err != nil {
+			return err
+		}
+		w.stops = append(w.stops, config.Transactions.Close)
+	}
+	container, err := listener.New(w.client, config, w.endpoints(db)...)
+	if err != nil {
+		return err
+	}
+	w.stops = append(w.stops, container.Stop)
+	return container.Start(ctx)
+}
+
+func (w *worker) openDatabase() (*tx.Database, error) {
+	switch w.Service {
+	case protocol.Ledger:
+		return postgres.Open(w.Database)
+	case protocol.Archive:
+		return sqlite.Open(w.Database)
+	default:
+		return nil, nil
+	}
+}
+
+func (w *worker) connect(ctx context.Context) (err error) {
+	config := broker.Config{
+		URL: w.URL, Replicas: w.Replicas, Lease: protocol.Lease,
+		Destinations: map[string]broker.DestinationConfig{
+			protocol.Orders: {Kind: "queue", Partitions: w.Partitions},
+			protocol.Routed: {Kind: "topic", Subscriptions: map[string]broker.SubscriptionConfig{string(protocol.Ledger): {}}},
+		},
+	}
+	if w.Proxies != nil {
+		config.URL, config.Redis = "", w.ownClient()
+		w.stops = append(w.stops, func(context.Context) error { return config.Redis.Close() })
+	}
+	if w.client, err = broker.Open(ctx, config); err == nil {
+		w.stops = append(w.stops, w.client.Close)
+	}
+	return err
+}
+
+// ownClient keeps go-redis's defaults, its retries included, as a user's client would.
+func (w *worker) ownClient() redis.UniversalClient {
+	scheme, rest, _ := strings.Cut(w.URL, "://")
+	hosts, master, _ := strings.Cut(rest, "/")
+	return redis.NewUniversalClient(&redis.UniversalOptions{
+		Addrs: strings.Split(hosts, ","), MasterName: master, IsClusterMode: scheme == "redis+cluster",
+		Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			return (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, cmp.Or(w.Proxies[addr], addr))
+		},
+	})
+}

@@ -1,0 +1,97 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/eilbote/eilbote/internal/connect"
+)
+
+// slotsPerResharding is how many of the pipeline's hash slots one resharding moves.
+const slotsPerResharding = 3
+
+var replicated = []Topology{Sentinel, Cluster}
+
+var serverFaults = []fault{
+	{name: "restart-postgres", onServer: (*run).restartPostgres},
+	{name: "restart-redis", onServer: (*run).restartRedis},
+	{name: "disconnect", onServer: (*run).disconnect},
+	{name: "freeze-redis", onServer: (*run).freezeRedis},
+	{name: "crash-master", onServer: (*run).crashMaster, topologies: replicated},
+	{name: "cluster-failover", onServer: (*run).clusterFailover, topologies: []Topology{Cluster}},
+	{name: "reshard", onServer: (*run).reshard, topologies: []Topology{Cluster}},
+	{name: "sentinel-failover", onServer: (*run).sentinelFailover, topologies: []Topology{Sentinel}, lossy: true},
+}
+
+func (r *run) restartPostgres(ctx context.Context, s step) error {
+	r.databases.postgres.Kill()
+	sleep(ctx, s.length)
+	return r.databases.postgres.Restart(ctx)
+}
+
+// restartRedis brings a master back from its append-only file: at once, if a replica is waiting to take over.
+func (r *run) restartRedis(ctx context.Context, s step) error {
+	master, err := r.broker.master(ctx, s.pick)
+	if err != nil {
+		return err
+	}
+	if master.Kill(); r.Topology == Single {
+		sleep(ctx, s.length)
+	}
+	return master.Restart(ctx)
+}
+
+func (r *run) disconnect(ctx context.Context, _ step) (err error) {
+	for _, node := range r.broker.nodes {
+		err = errors.Join(err, node.Do(ctx, "client", "kill", "type", "normal").Err())
+	}
+	return err
+}
+
+// freezeRedis lasts beyond every lease. A master with replicas wakes up to find itself replaced.
+func (r *run) freezeRedis(ctx context.Context, s step) error {
+	switch r.Topology {
+	case Sentinel:
+		return r.broker.sentinel.Stall(ctx)
+	case Cluster:
+		return r.broker.cluster.Stall(ctx, r.broker.busyTag(s.pick))
+	default:
+		node := r.broker.nodes[0]
+		err := node.Freeze()
+		sleep(ctx, pastLease+s.length)
+		return errors.Join(err, node.Thaw())
+	}
+}
+
+func (r *run) crashMaster(ctx context.Context, s step) error {
+	if r.Topology == Sentinel {
+		return r.broker.sentinel.Failover(ctx)
+	}
+	return r.broker.cluster.Crash(ctx, r.broker.busyTag(s.pick))
+}
+
+func (r *run) clusterFailover(ctx context.Context, s step) error {
+	return r.broker.cluster.Failover(ctx, r.broker.busyTag(s.pick))
+}
+
+func (r *run) sentinelFailover(ctx context.Context, _ step) error {
+	return r.broker.sentinel.Switch(ctx)
+}
+
+func (r *run) reshard(ctx context.Context, s step) error {
+	for i := range slotsPerResharding {
+		tag := r.broker.busyTag(s.pick + i)
+		if err := r.broker.cluster.MigrateSlot(ctx, connect.Slot(tag)); err != nil {
+			return err
+		}
+		master, err := r.broker.cluster.Master(ctx, tag)
+		if err != nil {
+			return err
+		}
+		if keys, err := master.Do(ctx, "cluster", "countkeysinslot", connect.Slot(tag)).Int(); err != nil || keys == 0 {
+			return errors.Join(fmt.Errorf("no key with the tag %s has moved", tag), err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,101 @@
+package chaos
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"maps"
+	"strconv"
+	"time"
+
+	"github.com/eilbote/eilbote/internal/servers"
+	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+)
+
+const (
+	// A message that is moving can slip between the reads of one search, but not of so many in a row.
+	emptySearches = 4
+	searchEvery   = 250 * time.Millisecond
+)
+
+// drain waits until no message is stored anywhere. If those that are stay the same for too long, it returns them.
+func (r *run) drain(ctx context.Context) (map[int]bool, error) {
+	var before map[int]bool
+	var empty int
+	for changed := time.Now(); empty < emptySearches; {
+		if !sleep(ctx, searchEvery) {
+			return nil, context.Cause(ctx)
+		}
+		if r.inFlight() > r.rate() && time.Since(r.lastProgress()) < time.Second {
+			changed = time.Now()
+			continue // searching a long backlog would slow it down
+		}
+		stored, err := r.search(ctx)
+		if err == nil && !maps.Equal(stored, before) {
+			before, changed = stored, time.Now()
+		}
+		if empty++; err != nil || len(stored) > 0 {
+			empty = 0
+			if time.Since(changed) > patience {
+				return stored, err
+			}
+		}
+	}
+	return nil, nil
+}
+
+// search looks for orders in every stream and hash of the broker and in the outbox tables, without asking Eilbote.
+func (r *run) search(ctx context.Context) (map[int]bool, error) {
+	stored := map[int]bool{}
+	note := func(data string) {
+		for _, match := range protocol.Trace.FindAllStringSubmatch(data, -1) {
+			number, _ := strconv.Atoi(match[1])
+			stored[number] = true
+		}
+	}
+	masters, err := r.broker.masters(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, master := range masters {
+		if err := searchNode(ctx, master, note); err != nil {
+			return nil, err
+		}
+	}
+	for _, db := range r.databases.of {
+		err := eachRow(ctx, db, "SELECT message FROM eilbote_outbox", func(rows *sql.Rows) error {
+			var data []byte
+			err := rows.Scan(&data)
+			note(string(data))
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return stored, nil
+}
+
+func searchNode(ctx context.Context, node *servers.Redis, note func(string)) error {
+	for kind, read := range map[string]func(key any) []any{
+		"stream": func(key any) []any { return []any{"xrange", key, "-", "+"} },
+		"hash":   func(key any) []any { return []any{"hvals", key} },
+	} {
+		for cursor, more := any("0"), true; more; more = cursor != "0" {
+			page, err := node.Do(ctx, "scan", cursor, "count", 1000, "type", kind).Slice()
+			if err != nil {
+				return err
+			}
+			cursor = page[0]
+			keys, _ := page[1].([]any)
+			for _, key := range keys {
+				content, err := node.Do(ctx, read(key)...).Result()
+				if err != nil {
+					return err
+				}
+				note(fmt.Sprint(content))
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,124 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/eilbote/eilbote/test/chaos/check"
+	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+)
+
+const (
+	// A lane has one send under way, and every other lane is a group. A burst puts several of a group in flight.
+	lanes, burst = 128, 4
+	// The rate spreads the messages over the faults, at so many seconds for each.
+	secondsPerFault, leastRate = 2, 200
+	// backlogSeconds is how far the sources may get ahead of a slow machine.
+	backlogSeconds = 8
+)
+
+// traffic is what has been sent, and how much of it has arrived.
+type traffic struct {
+	numbered, accepted, finished atomic.Int64
+	progressed                   atomic.Int64 // when finished last rose, in Unix nanoseconds
+
+	mu    sync.Mutex
+	sends []check.Send
+}
+
+// inFlight is a little too low, because sends of unknown fate finish too.
+func (t *traffic) inFlight() int64 { return t.accepted.Load() - t.finished.Load() }
+
+func (t *traffic) lastProgress() time.Time { return time.Unix(0, t.progressed.Load()) }
+
+func (r *run) rate() int64 {
+	return int64(max(leastRate, r.Messages/(secondsPerFault*max(1, r.Faults))))
+}
+
+// watch keeps the count of finished messages up to date.
+func (r *run) watch(ctx context.Context) {
+	r.progressed.Store(time.Now().UnixNano())
+	for sleep(ctx, pollInterval) {
+		if n, err := r.databases.finished(ctx); err == nil && r.finished.Swap(n) != n {
+			r.progressed.Store(time.Now().UnixNano())
+		}
+	}
+}
+
+// startTraffic sends until the returned function is called, which waits for the last verdicts.
+func (r *run) startTraffic(ctx context.Context) (stop func()) {
+	sending, cancel := context.WithCancel(ctx)
+	turns := make(chan struct{}, lanes/burst)
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		defer close(turns)
+		tick := time.NewTicker(burst * time.Second / time.Duration(r.rate()))
+		defer tick.Stop()
+		for ; sending.Err() == nil; <-tick.C {
+			if r.inFlight() < backlogSeconds*r.rate() && len(turns) < cap(turns) {
+				turns <- struct{}{}
+			}
+		}
+	})
+	for lane := range lanes {
+		wg.Go(func() {
+			for range turns {
+				for range burst {
+					r.sendNext(ctx, lane)
+				}
+			}
+		})
+	}
+	return func() {
+		cancel()
+		wg.Wait()
+	}
+}
+
+func (r *run) sendNext(ctx context.Context, lane int) {
+	source := r.workers[role{protocol.Source, lane%4 < 2}].current.Load()
+	if source.doomed.Load() {
+		return
+	}
+	o := newOrder(r.Seed, int(r.numbered.Add(1)), lane)
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errImpatient)
+	defer cancel()
+	verdict := source.send(ctx, o)
+	if verdict == check.Accepted {
+		r.accepted.Add(1)
+	} else if ctx.Err() != nil {
+		r.abort(fmt.Errorf("wait for the send of order %d to return: %w", o.Number, context.Cause(ctx)))
+	}
+	send := check.Send{Number: o.Number, Verdict: verdict, Stages: o.Stages()}
+	if !o.Rejected { // the dead queue has no order
+		send.Group = o.Group
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sends = append(r.sends, send)
+}
+
+func newOrder(seed uint64, number, lane int) protocol.Order {
+	random := rand.New(rand.NewPCG(seed, uint64(number)))
+	o := protocol.Order{Number: number, Priority: 3 + random.IntN(3), Receipt: random.IntN(20) == 0}
+	if random.IntN(8) == 0 {
+		o.Patience = 500 * time.Millisecond
+	}
+	if random.IntN(30) == 0 {
+		o.FailsAt = services[1+random.IntN(len(services)-1)]
+	}
+	if random.IntN(500) == 0 {
+		o.Rejected = true
+	}
+	// A delayed message would join its group out of turn.
+	if lane%2 == 0 {
+		o.Group = fmt.Sprint("lane-", lane)
+	} else if random.IntN(5) == 0 {
+		o.Delay = time.Duration(1+random.IntN(500)) * time.Millisecond
+	}
+	return o
+}
