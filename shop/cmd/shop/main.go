@@ -1,0 +1,44 @@
+// Command shop runs the shop service on the broker in EILBOTE_URL.
+//
+// SHOP_DATABASE is a postgres:// URL or the path of a SQLite file, by default shop.db.
+//
+// SHOP_ADDRESS is where its page and API listen, by default 127.0.0.1:8080.
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+
+	"go.uber.org/fx"
+
+	"github.com/eilbote/eilbote/framework"
+	"github.com/eilbote/eilbote/shop"
+	"github.com/eilbote/eilbote/tx"
+	"github.com/eilbote/eilbote/tx/postgres"
+	"github.com/eilbote/eilbote/tx/sqlite"
+)
+
+func main() {
+	framework.Run("shop", shop.Module, fx.Provide(openDatabase, listen))
+}
+
+func openDatabase() (*tx.Database, error) {
+	source := cmp.Or(os.Getenv("SHOP_DATABASE"), "shop.db")
+	if strings.Contains(source, "://") {
+		return postgres.Open(source)
+	}
+	return sqlite.Open(source)
+}
+
+func listen() (net.Listener, error) {
+	address := cmp.Or(os.Getenv("SHOP_ADDRESS"), "127.0.0.1:8080")
+	socket, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("SHOP_ADDRESS must be a free host:port: %w", err)
+	}
+	return socket, nil
+}
