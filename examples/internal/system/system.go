@@ -1,0 +1,101 @@
+// Package system runs shop, billing, shipping and the simulated warehouse in one process. Each is an app of its own,
+// with its own connection and database, just as it would be in a process of its own.
+package system
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+	"strings"
+
+	"go.uber.org/fx"
+
+	"github.com/eilbote/eilbote/billing"
+	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/examples/internal/warehouse"
+	"github.com/eilbote/eilbote/framework"
+	"github.com/eilbote/eilbote/shipping"
+	"github.com/eilbote/eilbote/shop"
+	"github.com/eilbote/eilbote/tx"
+	"github.com/eilbote/eilbote/tx/sqlite"
+)
+
+// Config says where a System keeps its data.
+type Config struct {
+	// Dir takes the SQLite files shop.db, billing.db and shipping.db.
+	Dir string
+	// Options go to every app, and BillingOptions to billing as well.
+	Options, BillingOptions []fx.Option
+}
+
+// A System runs on the embedded broker, or on the one in EILBOTE_URL. Unless EILBOTE_NAMESPACE is set it takes a fresh
+// namespace, so that it meets neither the messages of an earlier run nor those of a real deployment.
+type System struct {
+	// Billing can be stopped and started again while the rest runs.
+	Billing *App
+	// Client is the shop's connection to the broker.
+	Client *broker.Client
+	// ShopURL is on loopback and has no trailing slash.
+	ShopURL string
+
+	config    Config
+	namespace string
+	apps      []*App
+}
+
+// Start returns once every service runs.
+func Start(ctx context.Context, config Config) (*System, error) {
+	s := &System{config: config, namespace: "example-" + strings.ToLower(rand.Text()[:8])}
+	s.Billing = s.App("billing", billing.Module, s.database("billing"), fx.Options(config.BillingOptions...))
+	s.apps = []*App{
+		s.App("warehouse", warehouse.Module),
+		s.Billing,
+		s.App("shipping", shipping.Module, s.database("shipping")),
+		s.App("shop", shop.Module, s.database("shop"), fx.Provide(s.listen), fx.Populate(&s.Client)),
+	}
+	for _, app := range s.apps {
+		if err := app.Start(ctx); err != nil {
+			return nil, errors.Join(err, s.Stop(ctx))
+		}
+	}
+	return s, nil
+}
+
+// App returns an app on the system's broker. It is for the caller to start and stop.
+func (s *System) App(name string, options ...fx.Option) *App {
+	return NewApp(name,
+		framework.Configure(func(c *framework.Config) { c.URL, c.Namespace = "embedded", s.namespace }),
+		fx.Options(s.config.Options...),
+		fx.Options(options...),
+	)
+}
+
+// Stop drains and stops every service, even if ctx has ended.
+func (s *System) Stop(ctx context.Context) error {
+	var errs []error
+	for _, app := range s.apps {
+		errs = append(errs, app.Stop(ctx))
+	}
+	return errors.Join(errs...)
+}
+
+// OpenDatabase opens the database of a service in a Config's Dir.
+func OpenDatabase(dir, service string) (*tx.Database, error) {
+	return sqlite.Open(filepath.Join(dir, service+".db"))
+}
+
+func (s *System) database(service string) fx.Option {
+	return fx.Provide(func() (*tx.Database, error) { return OpenDatabase(s.config.Dir, service) })
+}
+
+func (s *System) listen() (net.Listener, error) {
+	socket, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, fmt.Errorf("open a port for the shop: %w", err)
+	}
+	s.ShopURL = "http://" + socket.Addr().String()
+	return socket, nil
+}
