@@ -40,6 +40,10 @@ type Stored struct {
 // Data is the message in its stored form, which Import takes.
 func (s *Stored) Data() []byte { return []byte(s.entry.Data) }
 
+// Position rises with arrival among the messages of a mailbox that are Behind or
+// Scheduled, which Browse lists in no order.
+func (s *Stored) Position() string { return s.entry.ID }
+
 // Trace is the message's packed trace context.
 func (s *Stored) Trace() string { return s.envelope.Trace }
 

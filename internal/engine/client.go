@@ -171,6 +171,9 @@ func (c *Client) Telemetry() *telemetry.Telemetry { return c.config.Telemetry }
 // Lease is how long a dead process keeps its messages.
 func (c *Client) Lease() time.Duration { return c.config.Lease }
 
+// MaxBodyBytes bounds the body of a message.
+func (c *Client) MaxBodyBytes() int64 { return c.config.MaxBodyBytes }
+
 // Now is the time on the default broker.
 func (c *Client) Now() time.Time { return c.main.store.Clock.Now() }
 

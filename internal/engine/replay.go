@@ -7,6 +7,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/eilbote/eilbote/internal/intent"
 	"github.com/eilbote/eilbote/internal/store"
 	"github.com/eilbote/eilbote/internal/wire"
 	"github.com/eilbote/eilbote/message"
@@ -179,7 +180,9 @@ func (c *Client) Import(ctx context.Context, d message.Destination, subscription
 			if err == nil {
 				err = o.envelope.DecodeHeader(string(data))
 			}
-			if o.pickPartition(); !yield(o, err) {
+			o.pickPartition()
+			intent.Of(&o.envelope.Message).DedupeKey = "" // it passed that check when it was sent
+			if !yield(o, err) {
 				return
 			}
 		}
