@@ -1,0 +1,91 @@
+package scenarios
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/eilbote/eilbote/bench/harness"
+	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/listener"
+	"github.com/eilbote/eilbote/message"
+)
+
+// slowHandlers gives two clients of four workers a backlog of 1 s tasks, and sends
+// an urgent one while all are busy.
+func slowHandlers(r *rig) {
+	const workers, n = 4, 24
+	r.sendAll(in, n-1)
+	var shares [2]atomic.Int64
+	var mu sync.Mutex
+	var freed time.Time
+	var urgentWaited time.Duration
+	seen, busy := newCounter(n), newCounter(2*workers)
+	for i := range shares {
+		r.listen(r.open(broker.Config{}), listener.Activation{Destination: in, Concurrency: workers}, func(_ context.Context, d *delivery) error {
+			shares[i].Add(1)
+			busy.add(1)
+			if mu.Lock(); d.Priority == 9 {
+				urgentWaited = time.Since(freed)
+			}
+			mu.Unlock()
+			time.Sleep(time.Second)
+			if mu.Lock(); freed.IsZero() {
+				freed = time.Now()
+			}
+			mu.Unlock()
+			seen.add(1)
+			return nil
+		})
+	}
+	busy.wait()
+	must(r.client.Send(ctx, in, body, message.WithPriority(9)))
+	seen.wait()
+	r.awaitDepth(in, "", 0)
+	seen.check()
+	r.metrics["larger share, %"] = 100 * float64(max(shares[0].Load(), shares[1].Load())) / n
+	r.metrics["urgent start after a worker is free, ms"] = urgentWaited.Seconds() * 1000
+}
+
+// lateness measures how long after its delivery time a message is handled, with
+// its sender gone by then.
+func lateness(r *rig) {
+	const n = 100
+	late, seen := make([]time.Duration, n), newCounter(n)
+	r.listen(r.client, listener.Activation{Destination: in}, func(_ context.Context, d *delivery) error {
+		late[must(d.Properties.Int("i"))] = time.Since(d.DeliveryTime)
+		seen.add(1)
+		return nil
+	})
+	sender, random := r.open(broker.Config{}), rand.New(rand.NewPCG(1, 2))
+	for i := range n {
+		delay := 200*time.Millisecond + time.Duration(random.Int64N(int64(time.Second)))
+		must(sender.Send(ctx, in, body, message.WithDelay(delay), message.WithProperty("i", i)))
+	}
+	harness.Must(sender.Close(ctx))
+	seen.wait()
+	expect("early messages", len(slices.DeleteFunc(slices.Clone(late), func(d time.Duration) bool { return d >= 0 })), 0)
+	r.metrics["late, p50 ms"], r.metrics["late, most ms"] = percentile(late, 50), percentile(late, 100)
+}
+
+// Idle counts the round trips of a client with one listener, at a proxy, once
+// traffic has ended.
+var Idle = Scenario{"idle", func(r *rig) {
+	const n, window = 4 * harness.Concurrency, 10 * time.Second
+	proxy, seen := r.proxy(), newCounter(n)
+	r.client = r.open(broker.Config{URL: "redis://" + proxy.Addr()})
+	r.listen(r.client, listener.Activation{Destination: in, Concurrency: harness.Concurrency}, func(context.Context, *delivery) error {
+		seen.add(1)
+		return nil
+	})
+	r.send(in, body, n)
+	seen.wait()
+	r.awaitDepth(in, "", 0)
+	time.Sleep(300 * time.Millisecond)
+	before := proxy.RoundTrips()
+	time.Sleep(window)
+	r.metrics["round trips/s"] = float64(proxy.RoundTrips()-before) / window.Seconds()
+}}
