@@ -82,7 +82,7 @@ func (d *draft) single(ctx context.Context, s *session, args []string, options [
 	case len(args) > 0:
 		m.Body = []byte(args[0])
 	case d.file != "":
-		if m.Body, err = d.readFile(ctx, s.maxBody+1); err != nil {
+		if m.Body, err = d.readFile(ctx, s.engine.MaxBodyBytes()+1); err != nil {
 			return nil, invalid("%w", err)
 		}
 	default:
@@ -153,8 +153,8 @@ func (d *draft) line(s *session, data []byte, envelope bool, options []message.O
 }
 
 func (s *session) checkSize(m *message.Message) error {
-	if int64(len(m.Body)) > s.maxBody {
-		return fmt.Errorf("the body is over the limit of %s: send a reference to the data, or raise max_body_bytes", byteSize(s.maxBody))
+	if int64(len(m.Body)) > s.engine.MaxBodyBytes() {
+		return fmt.Errorf("the body is over the limit of %s: send a reference to the data, or raise max_body_bytes", byteSize(s.engine.MaxBodyBytes()))
 	}
 	return nil
 }

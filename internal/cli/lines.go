@@ -39,7 +39,7 @@ type gap struct{ index, line int }
 
 // newLines takes lines that are long enough for a body of the given size, however it is escaped.
 func newLines(r io.Reader, maxBody int64) *lines {
-	l := &lines{most: 6*min(maxBody, 256<<20) + 1<<20, gaps: []gap{{0, 1}}}
+	l := &lines{most: 6*maxBody + 1<<20, gaps: []gap{{0, 1}}}
 	l.scanner = bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	l.scanner.Buffer(make([]byte, 64<<10), int(l.most))
 	l.scanner.Split(l.split)
@@ -160,7 +160,7 @@ func storeLines[T any](ctx context.Context, s *session, r io.Reader, v verb,
 	defer func() { _ = input.Close() }()
 	ctx, cancel := linger(ctx)
 	defer cancel()
-	l, p := newLines(input, s.maxBody), startProgress(v.doing, 0)
+	l, p := newLines(input, s.engine.MaxBodyBytes()), startProgress(v.doing, 0)
 	defer p.stop()
 	accepted, err := store(ctx, parseLines(l, func(data []byte) (T, error) {
 		p.step()

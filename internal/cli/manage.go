@@ -2,20 +2,17 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/eilbote/eilbote/internal/address"
 	"github.com/eilbote/eilbote/internal/doctor"
 	"github.com/eilbote/eilbote/internal/engine"
 )
-
-const maxPartitions = 256
 
 // whenFull lists what a full destination may do, the default first.
 var whenFull = []string{"reject", "block", "remove-oldest", "remove-low-priority"}
@@ -70,9 +67,6 @@ func (a *app) create(k kind) *cobra.Command {
 
 	// A zero setting is left as it is stored, and a negative limit is lifted.
 	cmd.RunE = a.connected(func(ctx context.Context, s *session, args []string) error {
-		if err := checkBinding(b, flags.Changed("partitions")); err != nil {
-			return err
-		}
 		if flags.Changed("max-messages") && b.Settings.MaxMessages == 0 {
 			b.Settings.MaxMessages = -1
 		}
@@ -97,32 +91,20 @@ func (a *app) create(k kind) *cobra.Command {
 	return cmd
 }
 
-func checkBinding(b engine.Binding, hasPartitions bool) error {
-	switch {
-	case hasPartitions && (b.Partitions < 1 || b.Partitions > maxPartitions):
-		return invalid("--partitions %d is out of range: use 1 to %d", b.Partitions, maxPartitions)
-	case b.Settings.MaxMessages < 0:
-		return invalid("--max-messages %d is negative: use 0 for no limit", b.Settings.MaxMessages)
-	case b.Settings.WhenFull != "" && !slices.Contains(whenFull, b.Settings.WhenFull):
-		return invalid("--when-full %q is not one of %s", b.Settings.WhenFull, strings.Join(whenFull, ", "))
-	case b.DeadQueue != "":
-		if err := address.CheckName("dead queue", b.DeadQueue); err != nil {
-			return invalid("--dead-queue: %w", err)
-		}
-	}
-	return nil
-}
-
 // create creates or changes a destination, and returns its state.
 func (s *session) create(ctx context.Context, arg string, k kind, b engine.Binding) (engine.Status, error) {
 	d, _, err := parseDestination(arg, k)
 	if err == nil {
 		d, err = s.target(ctx, d.String())
 	}
-	if err == nil {
-		err = s.engine.Create(ctx, d, b)
-	}
 	if err != nil {
+		return engine.Status{}, err
+	}
+	b.Name = d.Name()
+	if err := errors.Join(b.Check()...); err != nil {
+		return engine.Status{}, invalid("%w", err)
+	}
+	if err := s.engine.Create(ctx, d, b); err != nil {
 		return engine.Status{}, err
 	}
 	return s.engine.Status(ctx, d)

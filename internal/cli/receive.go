@@ -48,7 +48,9 @@ The exit code is 3 if fewer messages came than --count asks for, or none.`,
 		if err != nil {
 			return err
 		}
-		consumer, err := s.client.Consumer(ctx, config) // closing the session gives back what it holds
+		config.MaxAttempts = -1 // when a message dies is for its listeners to say
+		// Closing the session gives back what the consumer holds.
+		consumer, err := s.client.Consumer(ctx, config)
 		if err != nil {
 			return err
 		}

@@ -25,9 +25,8 @@ const (
 
 // A session is a connection to the brokers.
 type session struct {
-	client  *broker.Client
-	engine  *engine.Client
-	maxBody int64
+	client *broker.Client
+	engine *engine.Client
 }
 
 // configure reads the settings with one of their Apply methods, and then the flags.
@@ -77,7 +76,7 @@ func open(ctx context.Context, config broker.Config) (*session, error) {
 	if err != nil {
 		return nil, failure(exitUnreachable, "%w", err)
 	}
-	s := &session{client: client, engine: (*engine.Client)(client), maxBody: cmp.Or(config.MaxBodyBytes, 8<<20)}
+	s := &session{client: client, engine: (*engine.Client)(client)}
 	s.engine.SetApp("eilbote")
 	return s, nil
 }

@@ -73,9 +73,7 @@ func inOrderOfArrival(messages iter.Seq2[found, error], visit func(found) error)
 			return err
 		}
 	}
-	slices.SortFunc(behind, func(a, b found) int {
-		return cmp.Or(a.DeliveryTime.Compare(b.DeliveryTime), strings.Compare(a.ID, b.ID))
-	})
+	slices.SortFunc(behind, func(a, b found) int { return strings.Compare(a.Position(), b.Position()) })
 	for _, m := range behind {
 		if err := visit(m); err != nil {
 			return err

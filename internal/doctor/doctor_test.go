@@ -1,0 +1,108 @@
+package doctor_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eilbote/eilbote/internal/doctor"
+	"github.com/eilbote/eilbote/internal/engine"
+	"github.com/eilbote/eilbote/internal/store"
+	"github.com/eilbote/eilbote/message"
+)
+
+// The script tests of the command line bring each kind about on a real broker.
+// These cover the edges between a finding and none.
+
+var (
+	now       = time.Unix(1_800_000_000, 0)
+	jobs      = message.Queue("Jobs")
+	consumers = map[string]string{"c": "worker"}
+)
+
+func queue(m store.MailboxReport) engine.Status {
+	return engine.Status{Destination: jobs, Broker: "default", Description: store.Description{Partitions: 1}, Mailboxes: []store.MailboxReport{m}}
+}
+
+func verdicts(s doctor.Snapshot) (all []string) {
+	s.Now = now
+	for _, f := range doctor.Diagnose(s) {
+		all = append(all, fmt.Sprint(f.Severity, " ", f.Kind))
+	}
+	return all
+}
+
+func TestMailboxes(t *testing.T) {
+	limit := store.Limits{Concurrency: 2}
+	for name, c := range map[string]struct {
+		store.MailboxReport
+		store.Settings
+		want []string
+	}{
+		"empty and unused":         {},
+		"a backlog being consumed": {MailboxReport: store.MailboxReport{Ready: 9, Consumers: consumers}},
+		"only delayed messages":    {MailboxReport: store.MailboxReport{Scheduled: 1}, want: []string{"warning no-consumer"}},
+		"held by a dead process":   {MailboxReport: store.MailboxReport{Leased: 1}, want: []string{"error no-consumer"}},
+		"paused and empty":         {MailboxReport: store.MailboxReport{Paused: true}, want: []string{"info paused"}},
+		"a pause hides a limit":    {MailboxReport: store.MailboxReport{Paused: true, Ready: 1, Limits: limit, Consumers: consumers}, want: []string{"error paused"}},
+		"a limit without backlog":  {MailboxReport: store.MailboxReport{Leased: 2, Limits: limit, Consumers: consumers}},
+		"room for one more":        {store.MailboxReport{Ready: 2, Bytes: 200, Consumers: consumers}, store.Settings{MaxMessages: 3, MaxBytes: 300}, nil},
+		"no room in bytes":         {store.MailboxReport{Ready: 2, Bytes: 200, Consumers: consumers}, store.Settings{MaxBytes: 299}, []string{"error full"}},
+		"evicting":                 {store.MailboxReport{Ready: 3, Consumers: consumers}, store.Settings{MaxMessages: 3, WhenFull: "remove-oldest"}, []string{"warning full"}},
+	} {
+		status := queue(c.MailboxReport)
+		status.Settings = c.Settings
+		require.Equal(t, c.want, verdicts(doctor.Snapshot{Statuses: []engine.Status{status}}), name)
+	}
+}
+
+func TestDeadQueueIsKnownByNameAndBroker(t *testing.T) {
+	for dead, want := range map[string]string{"queue:Jobs": "warning dead-messages", "queue:Jobs2": "error no-consumer", "queue:Jobs@other": "error no-consumer"} {
+		source := engine.Status{Destination: message.Queue("Source"), Broker: "default"}
+		source.Dead = dead
+		require.Equal(t, []string{want}, verdicts(doctor.Snapshot{Statuses: []engine.Status{source, queue(store.MailboxReport{Ready: 1})}}), dead)
+	}
+}
+
+func TestSelectors(t *testing.T) {
+	examine := func(selectors ...string) []string {
+		p := engine.Presence{Broker: "default"}
+		for _, selector := range selectors {
+			p.Listens = append(p.Listens, engine.Listening{Destination: "Jobs", Selector: selector})
+		}
+		m := &engine.Stored{Message: &message.Message{Properties: message.Properties{"n": int64(1)}}, State: engine.Ready}
+		return verdicts(doctor.Snapshot{
+			Statuses: []engine.Status{queue(store.MailboxReport{Ready: 1, Consumers: consumers})}, Presences: []engine.Presence{p},
+			Samples: map[doctor.Mailbox][]*engine.Stored{{Destination: jobs}: {m}},
+		})
+	}
+	require.Equal(t, []string{"error no-match"}, examine("n = 2", "n = 3"))
+	require.Empty(t, examine("n = 2", "n = 1"))
+	require.Empty(t, examine("n = 2", ""))
+}
+
+func TestDelayedMessageBlocksNoGroup(t *testing.T) {
+	examine := func(deliveryTime time.Time) []string {
+		m := &message.Message{Header: message.Header{Group: "g", DeliveryTime: deliveryTime}}
+		return verdicts(doctor.Snapshot{
+			Statuses: []engine.Status{queue(store.MailboxReport{Scheduled: 1, Behind: 1, Consumers: consumers})},
+			Samples:  map[doctor.Mailbox][]*engine.Stored{{Destination: jobs}: {{Message: m, State: engine.Scheduled}, {Message: m, State: engine.Behind}}},
+		})
+	}
+	require.Equal(t, []string{"error blocked-group"}, examine(now.Add(-time.Minute)))
+	require.Empty(t, examine(now.Add(time.Minute)))
+}
+
+func TestOutboxIsReportedOnce(t *testing.T) {
+	examine := func(lag time.Duration, cause string) []doctor.Finding {
+		p := engine.Presence{Broker: "default", App: "shop", Outboxes: []engine.OutboxPresence{{Target: "queue:Jobs", Length: 4, Oldest: now.Add(-lag), Error: cause}}}
+		return doctor.Diagnose(doctor.Snapshot{Now: now, Presences: []engine.Presence{p, p}})
+	}
+	require.Empty(t, examine(time.Second, ""))
+	require.Len(t, examine(time.Minute, ""), 1)
+	findings := examine(time.Second, "connection refused")
+	require.Len(t, findings, 1)
+	require.Contains(t, findings[0].Problem, "4 messages for queue:Jobs for up to 1s: connection refused")
+}
