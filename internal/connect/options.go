@@ -145,6 +145,10 @@ func (a *address) tlsConfig(base *tls.Config) (*tls.Config, error) {
 			return nil, fmt.Errorf("tls_ca: %q holds no certificate in PEM form", ca)
 		}
 	}
+	if config.RootCAs == nil {
+		// The first handshake would read the system's authorities, and on a busy machine use up its dial timeout.
+		_, _ = x509.SystemCertPool()
+	}
 	if (cert == "") != (key == "") {
 		return nil, errors.New("a client certificate needs both tls_cert and tls_key")
 	}

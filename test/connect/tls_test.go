@@ -84,7 +84,7 @@ func TestTLS(t *testing.T) {
 	ca := issue(t, nil)
 	client, stranger := issue(t, ca), issue(t, issue(t, nil))
 	server, port := secureRedis(t, ca)
-	secure, options := "rediss://"+port.Addr()+"?", ca.asAuthority()+"&"+client.asClient()
+	secure, options := "rediss://"+port.Addr()+"?dial_timeout=30s&", ca.asAuthority()+"&"+client.asClient()
 
 	t.Run("files in the URL", func(t *testing.T) {
 		t.Parallel()
