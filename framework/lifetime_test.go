@@ -100,7 +100,8 @@ func TestNothingLeaksHoweverAnAppEnds(t *testing.T) {
 
 	failure := errors.New("failure")
 	hook := func(h fx.Hook) fx.Option { return fx.Invoke(func(lc fx.Lifecycle) { lc.Append(h) }) }
-	hang := func(ctx context.Context) error { <-ctx.Done(); return nil }
+	var expire context.CancelFunc // ends the context of the running start or stop
+	overrun := func() { expire() }
 	for name, c := range map[string]struct {
 		option fx.Option
 		want   string
@@ -110,27 +111,21 @@ func TestNothingLeaksHoweverAnAppEnds(t *testing.T) {
 		"activation":    {worker(nil, listener.Activation{Name: "Nowhere"}), "Nowhere"},
 		"admin address": {framework.Configure(func(c *framework.Config) { c.AdminAddress = taken.Addr().String() }), "EILBOTE_ADMIN_ADDRESS"},
 		"start hook":    {hook(fx.StartHook(func() error { return failure })), "failure"},
-		"start timeout": {hook(fx.StartHook(hang)), "deadline"},
+		"start timeout": {hook(fx.StartHook(overrun)), "canceled"},
 		"stop hook":     {hook(fx.StopHook(func() error { return failure })), "failure"},
-		"stop timeout":  {hook(fx.StopHook(hang)), "deadline"},
+		"stop timeout":  {hook(fx.StopHook(overrun)), "canceled"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			running := goleak.IgnoreCurrent()
 			var client *broker.Client
 			app := build(embedded, fx.Populate(&client), worker(nil, listener.Activation{Destination: jobs}),
 				framework.Configure(func(c *framework.Config) { c.AdminAddress = "127.0.0.1:0" }), c.option)
-			within := func(step func(context.Context) error, timesOut bool) error {
-				timeout := patience
-				if timesOut {
-					timeout = 300 * time.Millisecond
-				}
-				ctx, cancel := context.WithTimeout(t.Context(), timeout)
-				defer cancel()
-				return step(ctx)
-			}
-			err := within(app.Start, name == "start timeout")
+			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			defer cancel()
+			expire = cancel
+			err := app.Start(ctx)
 			if err == nil {
-				err = within(app.Stop, name == "stop timeout")
+				err = app.Stop(ctx)
 			}
 			require.ErrorContains(t, err, c.want)
 			for deadline := time.Now().Add(patience); goleak.Find(running) != nil; {
