@@ -146,14 +146,19 @@ func (s *server) find(ctx context.Context, query url.Values) (found *engine.Stor
 		return nil, err
 	}
 	key := query.Get("key")
-	_, err = s.scan(ctx, m, time.Now().Add(readTime), func(stored *engine.Stored) bool {
+	partial, err := s.scan(ctx, m, time.Now().Add(readTime), func(stored *engine.Stored) bool {
 		if keyOf(stored) == key {
 			found = stored
 		}
 		return found == nil
 	})
-	if err == nil && found == nil {
-		err = refusal{http.StatusNotFound, fmt.Errorf("the message is no longer in %s: search for it again", m.Name)}
+	switch {
+	case err != nil || found != nil:
+		return found, err
+	case partial:
+		err = fmt.Errorf("the message is not among the first of %s: look further with eilbote browse", m.Name)
+	default:
+		err = fmt.Errorf("the message is no longer in %s: search for it again", m.Name)
 	}
-	return found, err
+	return nil, refusal{http.StatusNotFound, err}
 }

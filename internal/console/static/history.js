@@ -2,7 +2,7 @@
 
 import { keyOf, sum } from './model.js';
 
-export const longestSpan = 15 * 60_000;
+const longestSpan = 15 * 60_000;
 const smoothing = 6000;
 
 const samples = [];
@@ -22,6 +22,12 @@ export function record(state) {
   }
   samples.push({ at: state.now, figures, hasRates: Boolean(base) });
   while (samples[0].at < state.now - longestSpan) samples.shift();
+}
+
+// span is the width of a time axis. It grows in steps as history builds up.
+export function span() {
+  const age = samples.at(-1).at - samples[0].at;
+  return [60_000, 120_000, 300_000, 600_000].find((step) => step >= age) ?? longestSpan;
 }
 
 const total = (sample, keys, figure) => sum(keys, (key) => sample.figures.get(key)?.[figure] ?? 0);

@@ -8,14 +8,17 @@ export const live = Object.assign(new EventTarget(), { state: null, findings: []
 
 const changed = () => live.dispatchEvent(new Event('change'));
 
-// poll repeats a step, less often in a hidden tab, and returns a function that runs it at once.
+// poll repeats a step, less often if it is slow or the tab is hidden, and returns a function that runs it at once.
 function poll(step, interval) {
   let timer;
   let queue = Promise.resolve();
   const run = () => {
-    queue = queue.then(step).then(() => {
+    queue = queue.then(async () => {
+      const started = performance.now();
+      await step();
+      const pause = document.hidden ? Infinity : Math.max(interval, 5 * (performance.now() - started));
       clearTimeout(timer);
-      timer = setTimeout(run, document.hidden ? 5 * interval : interval);
+      timer = setTimeout(run, Math.min(pause, 5 * interval));
       changed();
     });
     return queue;
@@ -43,7 +46,7 @@ async function readFindings() {
   ]);
 }
 
-const steps = [poll(readState, 2000), poll(readFindings, 10_000)];
+const steps = [poll(readState, 2000), poll(readFindings, 4000)];
 
 // refresh shows the effect of a change without waiting for the next poll.
 export const refresh = () => Promise.all(steps.map((run) => run()));

@@ -14,7 +14,7 @@ import { messages } from './views/messages.js';
 import { overview } from './views/overview.js';
 
 const views = new Map(Object.entries({ overview, consumers, messages, dead, mailbox }));
-const tabs = { overview: 'Overview', consumers: 'Consumers', messages: 'Messages', dead: 'Dead messages' };
+const tabs = { overview: 'Overview', consumers: 'Consumers', messages: 'Messages', dead: 'DMQ' };
 const byID = (id) => document.getElementById(id);
 
 let current;

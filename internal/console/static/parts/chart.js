@@ -2,18 +2,15 @@
 
 import { h, patch, svg } from '../dom.js';
 import { clock, compact, count, rate } from '../format.js';
-import { longestSpan, series } from '../history.js';
+import { series, span } from '../history.js';
 
 const height = 132;
 const margin = { left: 40, right: 8, top: 8, bottom: 20 };
 
-// The time axis widens in steps as history builds up.
-const spanFor = (age) => [60_000, 120_000, 300_000, 600_000].find((span) => span >= age) ?? longestSpan;
-
 // ceiling returns a round number, with a whole half, that is at least n.
 function ceiling(n) {
   const magnitude = 10 ** Math.floor(Math.log10(Math.max(1, n)));
-  return magnitude * [2, 4, 6, 8, 10].find((step) => step * magnitude >= n);
+  return [12, 16, 20, 30, 40, 60, 80, 100].map((step) => step * magnitude / 10).find((top) => top >= n && top % 2 === 0);
 }
 
 const trace = (points, x, y) => points.map((p, i) => `${i ? 'L' : 'M'}${x(p.at).toFixed(1)} ${y(p.value).toFixed(1)}`).join('');
@@ -29,9 +26,9 @@ function chart(title, lines, format) {
     const { mailboxes, now } = shown;
     const data = lines.map((line) => ({ ...line, points: series(mailboxes, line.figure) }));
     const right = plot.clientWidth - margin.right;
-    const span = spanFor(now - (data[0].points[0]?.at ?? now));
+    const period = span();
     const top = ceiling(Math.max(0, ...data.flatMap((line) => line.points.map((p) => p.value))));
-    const x = (at) => right - (now - at) / span * (right - margin.left);
+    const x = (at) => right - (now - at) / period * (right - margin.left);
     const y = (value) => margin.top + (1 - value / top) * (height - margin.top - margin.bottom);
     const index = pointer === null ? -1 : data[0].points.findIndex((p) => x(p.at) >= pointer);
     const marked = data[0].points[index];
@@ -45,7 +42,7 @@ function chart(title, lines, format) {
         svg('path.grid', { d: `M${margin.left} ${y(value)}H${right}` }),
         svg('text', { x: margin.left - 8, y: y(value) + 4, 'text-anchor': 'end' }, compact(value)),
       ]),
-      [[span, 'start'], [span / 2, 'middle'], [0, 'end']].map(([age, anchor]) =>
+      [[period, 'start'], [period / 2, 'middle'], [0, 'end']].map(([age, anchor]) =>
         svg('text', { x: x(now - age), y: height - 3, 'text-anchor': anchor }, clock(now - age))),
       data.filter((line) => line.points.length > 0).reverse().map(({ figure, points }) => svg('g', { class: figure },
         svg('path.area', { d: `${trace(points, x, y)}V${y(0)}H${x(points[0].at)}z` }),

@@ -35,9 +35,9 @@ function destinationCard(d) {
     d.mailboxes.map(mailboxRow));
 }
 
-// Destinations whose senders are the same stand together, which keeps lines from crossing.
+// Topics come first and dead queues last. Nothing that changes decides the order, so rows stay put.
 function inOrder(destinations) {
-  const rank = (d) => `${Number(d.holdsDead)}${Number(!d.topic)}${appsOn('sends', destinationKey(d))}`;
+  const rank = (d) => `${Number(d.holdsDead)}${Number(!d.topic)}${d.name}`;
   return destinations.toSorted((a, b) => rank(a).localeCompare(rank(b)));
 }
 

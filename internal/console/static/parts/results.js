@@ -18,8 +18,9 @@ function nothing(query, found) {
   return found.scanned > 0 ? empty('No message matches', `Looked at ${plural(found.scanned, 'message')}.`) : empty('No messages', 'Nothing waits here.');
 }
 
-// results stops searching when the signal aborts. Changed is called after a replay or a drop.
-export function results(signal, changed = () => {}) {
+// results stops searching when the signal aborts. After a replay or a drop it
+// calls changed, or else searches again.
+export function results(signal, changed) {
   const element = h('div.results');
   let running;
 
@@ -27,7 +28,7 @@ export function results(signal, changed = () => {}) {
     const options = {
       open: found.messages.length === 1,
       showMailbox: !query.name,
-      changed: () => Promise.all([search(query), changed()]),
+      changed: changed ?? (() => search(query)),
     };
     const more = query.limit ? ' Narrow the selector to see others.'
       : h('button', { onclick: () => search({ ...query, limit: mostListed }) }, 'Show more');

@@ -46,9 +46,9 @@ function settingsCard(m) {
     ['Holds', held(m) > 0 && bytes(m.bytes)],
     ['Partitions', d.partitions > 1 && d.partitions],
     ['Dead queue', d.deadQueue.replace('queue:', '') || 'DMQ'],
-    ['Ever', `${count(m.in)} in, ${count(m.out)} out`],
+    ['So far', `${count(m.in)} in, ${count(m.out)} out`],
     ['Dropped', tally(m.dropped)],
-    [`Dropped at the ${d.topic ? 'topic' : 'door'}`, tally(d.dropped)],
+    [d.topic ? 'Dropped by the topic' : 'Dropped on arrival', tally(d.dropped)],
   ]));
 }
 
