@@ -17,11 +17,11 @@ func (c *Client) engine() *engine.Client { return (*engine.Client)(c) }
 // Open checks the configuration and connects. It fails within seconds if a
 // broker is out of reach, and its errors never show a password.
 func Open(ctx context.Context, config Config) (*Client, error) {
-	resolved, err := config.resolve()
+	resolved, brokers, err := config.resolve()
 	if err != nil {
 		return nil, err
 	}
-	c, err := engine.Open(ctx, resolved)
+	c, err := engine.Open(ctx, resolved, brokers)
 	return (*Client)(c), err
 }
 

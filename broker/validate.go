@@ -24,9 +24,9 @@ const (
 )
 
 // resolve applies the defaults and reports every fault.
-func (c Config) resolve() (engine.Config, error) {
+func (c Config) resolve() (engine.Config, map[string]connect.Config, error) {
+	brokers := map[string]connect.Config{}
 	r := engine.Config{
-		Brokers:      map[string]connect.Config{},
 		Namespace:    cmp.Or(c.Namespace, "eilbote"),
 		Lease:        cmp.Or(c.Lease, defaultLease),
 		MaxBodyBytes: cmp.Or(c.MaxBodyBytes, defaultBody),
@@ -60,12 +60,12 @@ func (c Config) resolve() (engine.Config, error) {
 		if errs = append(errs, address.CheckName("broker", name)); conn.Replicas < 0 {
 			errs = append(errs, fmt.Errorf("broker %q: Replicas is %d: set it to 0 or more", name, conn.Replicas))
 		}
-		r.Brokers[name] = connect.Config{URL: conn.URL, TLS: conn.TLS, Redis: conn.Redis, Replicas: conn.Replicas}
+		brokers[name] = connect.Config{URL: conn.URL, TLS: conn.TLS, Redis: conn.Redis, Replicas: conn.Replicas}
 	}
 
 	var err error
-	r.Bindings, err = bind(c.Destinations, r.Brokers)
-	return r, errors.Join(append(errs, err)...)
+	r.Bindings, err = bind(c.Destinations, brokers)
+	return r, brokers, errors.Join(append(errs, err)...)
 }
 
 // bind returns the bindings by logical name. Names that lead to one physical

@@ -33,7 +33,6 @@ const (
 
 // Config is a broker.Config that has been checked and has its defaults.
 type Config struct {
-	Brokers      map[string]connect.Config // with DefaultBroker
 	Namespace    string
 	Lease        time.Duration
 	MaxBodyBytes int64
@@ -63,21 +62,22 @@ type Client struct {
 	closing sync.Once
 }
 
-// Open connects to every broker and creates the destinations whose kind the
-// configuration gives.
-func Open(ctx context.Context, config Config) (*Client, error) {
+// Open connects to every broker, of which one is the DefaultBroker, and creates
+// the destinations whose kind the configuration gives.
+func Open(ctx context.Context, config Config, brokers map[string]connect.Config) (*Client, error) {
 	c := &Client{config: config, links: map[string]*link{}, feeds: map[*Feed]struct{}{}, movers: map[*Mover]struct{}{}}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	if err := c.open(ctx); err != nil {
+	err := c.open(ctx, slices.Sorted(maps.Keys(brokers)), func(name string) (*link, error) { return openLink(ctx, c, name, brokers[name]) })
+	if err != nil {
 		return nil, errors.Join(err, c.Close(ctx))
 	}
 	c.stops = append(c.stops, config.Telemetry.ObserveMailboxes(c.mailboxGauges), config.Telemetry.ObserveOutboxes(c.outboxGauges))
 	return c, nil
 }
 
-func (c *Client) open(ctx context.Context) error {
-	for _, name := range slices.Sorted(maps.Keys(c.config.Brokers)) {
-		l, err := openLink(ctx, c, name)
+func (c *Client) open(ctx context.Context, brokers []string, connect func(broker string) (*link, error)) error {
+	for _, name := range brokers {
+		l, err := connect(name)
 		if err != nil && name != DefaultBroker {
 			return fmt.Errorf("broker %q: %w", name, err)
 		} else if err != nil {

@@ -17,7 +17,7 @@ import (
 type link struct {
 	client  *Client
 	name    string
-	server  *connect.Server
+	server  server
 	store   *store.Store
 	ids     idSource
 	janitor *janitor
@@ -35,8 +35,15 @@ type link struct {
 	keepers   map[store.Shard]*keeper
 }
 
-func openLink(ctx context.Context, c *Client, name string) (*link, error) {
-	config := c.config.Brokers[name]
+// server is a *connect.Server, without the go-redis types that are slow to compile.
+type server interface {
+	String() string
+	IsCluster() bool
+	Inspect(ctx context.Context) (connect.Report, error)
+	Close() error
+}
+
+func openLink(ctx context.Context, c *Client, name string, config connect.Config) (*link, error) {
 	config.Logger = c.Logger()
 	server, err := connect.Open(ctx, config)
 	if err != nil {

@@ -15,7 +15,7 @@ type member struct {
 	feed   *Feed
 	view   *view
 	keeper *keeper
-	reader *store.Reader
+	reader store.Reader
 
 	ctx     context.Context // ends when the lease is lost
 	cancel  context.CancelCauseFunc

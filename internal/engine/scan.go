@@ -13,12 +13,12 @@ import (
 // entry once and leaves the others where they are.
 type scan struct {
 	selector *message.Selector
-	reader   *store.Reader
+	reader   store.Reader
 	cursors  map[string]string        // by lane
 	matches  map[string][]store.Entry // by lane, without their data
 }
 
-func newScan(selector *message.Selector, reader *store.Reader) *scan {
+func newScan(selector *message.Selector, reader store.Reader) *scan {
 	return &scan{selector: selector, reader: reader, cursors: map[string]string{}, matches: map[string][]store.Entry{}}
 }
 

@@ -86,13 +86,13 @@ func isRefusal(err error) bool {
 	return (ok && op.Op == "dial") || errors.Is(err, redis.ErrPoolTimeout)
 }
 
-func (s *Store) failure(ctx context.Context, err error, unwritten bool) error {
+func (t *redisTransport) failure(ctx context.Context, err error, unwritten bool) error {
 	passing := !isReply(err) || isRefusal(err)
-	if passing && s.server.IsCluster() && !errors.Is(ctx.Err(), context.Canceled) && s.reloading.TryLock() {
-		defer s.reloading.Unlock()
+	if passing && t.server.IsCluster() && !errors.Is(ctx.Err(), context.Canceled) && t.reloading.TryLock() {
+		defer t.reloading.Unlock()
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
-		s.server.Reload(ctx) // the slot may have moved
+		t.server.Reload(ctx) // the slot may have moved
 	}
 	return &CallError{Err: err, Unwritten: unwritten, Passing: passing}
 }

@@ -46,35 +46,58 @@ type Fetch struct {
 // again: the next connection could lead to a server that issues the same IDs
 // for other messages. So after any error the member must be replaced. Only
 // Close may be called during another method.
-type Reader struct {
-	store  *Store
-	member Member
-	conn   *redis.Client
-	node   *redis.Client // conn, with time for a blocking read
-	bell   string
-	lanes  []string // in reading order
-	keys   []string // of the lanes
-	list   string   // the lanes as stored
-	big    int64
+type Reader interface {
+	// Close ends the connection, and a read that is blocked on it.
+	Close()
+	// Take leases up to n entries, strictly by urgency and within the mailbox's
+	// limits. It clears the bell, even if n is zero. With ring, a fetch that is dry
+	// makes the bell ring when there may be more.
+	Take(ctx context.Context, n int, ring bool) (Fetch, error)
+	// Choose is Take among the given entries, which Scan found.
+	Choose(ctx context.Context, n int, chosen []Entry) (Fetch, error)
+	// Lanes are the mailbox's lanes in reading order, as of the last fetch.
+	Lanes() []string
+	// Read leases up to n entries from each lane down to floor, and keeps their
+	// bodies out of Lua. Without a floor it reads all lanes, and waits a while if
+	// they are empty. It does not heed the gate, but reports it.
+	Read(ctx context.Context, n int, floor string) (Fetch, error)
+	// Await waits a while for the bell, and reports whether it rang.
+	Await(ctx context.Context) (bool, error)
+	// Scan returns the entries after each given lane's cursor without leasing them,
+	// and the most that it returns of one lane.
+	Scan(ctx context.Context, cursors map[string]string) ([]Entry, int, error)
+}
+
+type reader struct {
+	transport *redisTransport
+	store     *Store
+	member    Member
+	conn      *redis.Client
+	node      *redis.Client // conn, with time for a blocking read
+	bell      string
+	lanes     []string // in reading order
+	keys      []string // of the lanes
+	list      string   // the lanes as stored
+	big       int64
 }
 
 // NewReader returns the reader of a member that has joined.
-func (s *Store) NewReader(ctx context.Context, m Member) (*Reader, error) {
-	conn, err := s.server.Dedicated(ctx, string(m.Shard))
-	if err != nil {
-		return nil, s.failure(ctx, err, true)
-	}
-	conn.AddHook(&dialOnce{})
-	return &Reader{store: s, member: m, conn: conn, node: conn.WithTimeout(readPatience), bell: m.key() + ":bell:" + m.Name}, nil
+func (s *Store) NewReader(ctx context.Context, m Member) (Reader, error) {
+	return s.newReader(ctx, s, m)
 }
 
-// Close ends the connection, and a read that is blocked on it.
-func (r *Reader) Close() { _ = r.conn.Close() }
+func (t *redisTransport) newReader(ctx context.Context, s *Store, m Member) (Reader, error) {
+	conn, err := t.server.Dedicated(ctx, string(m.Shard))
+	if err != nil {
+		return nil, t.failure(ctx, err, true)
+	}
+	conn.AddHook(&dialOnce{})
+	return &reader{transport: t, store: s, member: m, conn: conn, node: conn.WithTimeout(readPatience), bell: m.key() + ":bell:" + m.Name}, nil
+}
 
-// Take leases up to n entries, strictly by urgency and within the mailbox's
-// limits. It clears the bell, even if n is zero. With ring, a fetch that is dry
-// makes the bell ring when there may be more.
-func (r *Reader) Take(ctx context.Context, n int, ring bool) (Fetch, error) {
+func (r *reader) Close() { _ = r.conn.Close() }
+
+func (r *reader) Take(ctx context.Context, n int, ring bool) (Fetch, error) {
 	manner := "glance"
 	if ring {
 		manner = "take"
@@ -82,8 +105,7 @@ func (r *Reader) Take(ctx context.Context, n int, ring bool) (Fetch, error) {
 	return r.take(ctx, []any{r.member.Subscription, r.member.Name, n, manner})
 }
 
-// Choose is Take among the given entries, which Scan found.
-func (r *Reader) Choose(ctx context.Context, n int, chosen []Entry) (Fetch, error) {
+func (r *reader) Choose(ctx context.Context, n int, chosen []Entry) (Fetch, error) {
 	args := []any{r.member.Subscription, r.member.Name, n, "choose"}
 	for i := range chosen {
 		args = append(args, chosen[i].Lane, chosen[i].ID)
@@ -91,9 +113,9 @@ func (r *Reader) Choose(ctx context.Context, n int, chosen []Entry) (Fetch, erro
 	return r.take(ctx, args)
 }
 
-func (r *Reader) take(ctx context.Context, args []any) (Fetch, error) {
+func (r *reader) take(ctx context.Context, args []any) (Fetch, error) {
 	shard := r.member.Shard
-	reply, err := r.store.runOn(ctx, r.node, takeScript, false, takeScript.command(shard, string(shard), args))
+	reply, err := r.transport.runOn(ctx, r.node, takeScript, false, takeScript.command(shard, string(shard), args))
 	if err := status(reply, err); err != nil {
 		return Fetch{}, err
 	}
@@ -110,7 +132,7 @@ func (r *Reader) take(ctx context.Context, args []any) (Fetch, error) {
 }
 
 // learn reads the lanes, the largest entry, the next due time and the gate.
-func (r *Reader) learn(state *reply) Fetch {
+func (r *reader) learn(state *reply) Fetch {
 	if list := state.text(); list != r.list {
 		r.list, r.keys = list, nil
 		r.lanes = slices.DeleteFunc(strings.Fields(list), func(lane string) bool { return lane == chosenLane })
@@ -122,13 +144,9 @@ func (r *Reader) learn(state *reply) Fetch {
 	return Fetch{Due: state.int(), Gate: Gate(state.text())}
 }
 
-// Lanes are the mailbox's lanes in reading order, as of the last fetch.
-func (r *Reader) Lanes() []string { return r.lanes }
+func (r *reader) Lanes() []string { return r.lanes }
 
-// Read leases up to n entries from each lane down to floor, and keeps their
-// bodies out of Lua. Without a floor it reads all lanes, and waits a while if
-// they are empty. It does not heed the gate, but reports it.
-func (r *Reader) Read(ctx context.Context, n int, floor string) (Fetch, error) {
+func (r *reader) Read(ctx context.Context, n int, floor string) (Fetch, error) {
 	n = r.fits(n)
 	keys := r.keys
 	if i := slices.Index(r.lanes, floor); i >= 0 {
@@ -148,8 +166,7 @@ func (r *Reader) Read(ctx context.Context, n int, floor string) (Fetch, error) {
 	return f, r.confirm(ctx, f)
 }
 
-// Await waits a while for the bell, and reports whether it rang.
-func (r *Reader) Await(ctx context.Context) (bool, error) {
+func (r *reader) Await(ctx context.Context) (bool, error) {
 	read := r.readGroup(ctx, 1, true, nil)
 	_ = r.node.Process(ctx, read)
 	return len(read.Val()) > 0, r.readError(ctx, read.Err())
@@ -157,7 +174,7 @@ func (r *Reader) Await(ctx context.Context) (bool, error) {
 
 // readGroup names the bell first. A member that was swept has none, so the read
 // fails before it leases anything.
-func (r *Reader) readGroup(ctx context.Context, n int, block bool, keys []string) *redis.XStreamSliceCmd {
+func (r *reader) readGroup(ctx context.Context, n int, block bool, keys []string) *redis.XStreamSliceCmd {
 	args := append(make([]any, 0, 11+2*len(keys)), "XREADGROUP", "GROUP", group, &r.member.Name, "COUNT", n)
 	if block {
 		args = append(args, "BLOCK", blockFor.Milliseconds())
@@ -172,9 +189,7 @@ func (r *Reader) readGroup(ctx context.Context, n int, block bool, keys []string
 	return redis.NewXStreamSliceCmd(ctx, args...)
 }
 
-// Scan returns the entries after each given lane's cursor without leasing them,
-// and the most that it returns of one lane.
-func (r *Reader) Scan(ctx context.Context, cursors map[string]string) ([]Entry, int, error) {
+func (r *reader) Scan(ctx context.Context, cursors map[string]string) ([]Entry, int, error) {
 	page, lanes := r.fits(500), slices.Collect(maps.Keys(cursors))
 	args := []any{"XREAD", "COUNT", page, "STREAMS"}
 	for _, lane := range lanes {
@@ -189,10 +204,10 @@ func (r *Reader) Scan(ctx context.Context, cursors map[string]string) ([]Entry, 
 	return entries, page, r.readError(ctx, read.Err())
 }
 
-func (r *Reader) fits(n int) int { return max(1, min(n, int(fetchBytes/(r.big+1)))) }
+func (r *reader) fits(n int) int { return max(1, min(n, int(fetchBytes/(r.big+1)))) }
 
 // entries also returns the first lane that filled its count.
-func (r *Reader) entries(streams []redis.XStream, count int) (entries []Entry, full string, rang bool) {
+func (r *reader) entries(streams []redis.XStream, count int) (entries []Entry, full string, rang bool) {
 	for _, stream := range streams {
 		if stream.Stream == r.bell {
 			rang = len(stream.Messages) > 0
@@ -227,24 +242,24 @@ func fieldsOf(values map[string]any) (data, marks string) {
 	return strings.Join(fields, "\n"), ""
 }
 
-func (r *Reader) readError(ctx context.Context, err error) error {
+func (r *reader) readError(ctx context.Context, err error) error {
 	switch {
 	case err == nil || errors.Is(err, redis.Nil):
 		return nil
 	case isReply(err) && (strings.Contains(err.Error(), "NOGROUP") || strings.Contains(err.Error(), "no longer exists")):
 		return ErrGone
 	default:
-		return r.store.failure(ctx, err, false)
+		return r.transport.failure(ctx, err, false)
 	}
 }
 
 // confirm makes a fetch count only once it is replicated. Otherwise a handler
 // could act on a message that a failover then undoes.
-func (r *Reader) confirm(ctx context.Context, f Fetch) error {
-	if r.store.replicas == 0 || len(f.Entries) == 0 {
+func (r *reader) confirm(ctx context.Context, f Fetch) error {
+	if r.transport.replicas == 0 || len(f.Entries) == 0 {
 		return nil
 	}
-	return r.readError(ctx, r.store.awaitReplicas(ctx, r.node.Pipeline(), r.bell))
+	return r.readError(ctx, r.transport.awaitReplicas(ctx, r.node.Pipeline(), r.bell))
 }
 
 // dialOnce is a hook that lets a client connect a single time.

@@ -7,11 +7,7 @@ import (
 	"context"
 	"crypto/rand"
 	"strconv"
-	"strings"
-	"sync"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/eilbote/eilbote/internal/connect"
 )
@@ -19,26 +15,19 @@ import (
 // Format is the storage format that this release writes.
 const Format = 1
 
-const (
-	group = "g" // the one consumer group of every lane
-
-	// replicaWait must stay well below the client's read timeout.
-	replicaWait = time.Second
-)
+const group = "g" // the one consumer group of every lane
 
 // A Store is one namespace on one broker.
 type Store struct {
 	Clock     Clock
-	server    *connect.Server
 	namespace string
-	replicas  int
-	reloading sync.Mutex
+	transport
 }
 
 // New returns the store of a namespace. A write counts once the given number of
 // replicas has it.
 func New(server *connect.Server, namespace string, replicas int) *Store {
-	return &Store{server: server, namespace: namespace, replicas: replicas}
+	return &Store{namespace: namespace, transport: &redisTransport{server: server, replicas: replicas}}
 }
 
 // A Shard is one partition of a destination. Its value is the key of its hash
@@ -73,69 +62,6 @@ func (s *Store) read(ctx context.Context, sc *script, shard Shard, args ...any) 
 func (s *Store) write(ctx context.Context, sc *script, shard Shard, args ...any) (*reply, error) {
 	return s.run(ctx, sc, true, sc.command(shard, string(shard), args))
 }
-
-func (s *Store) run(ctx context.Context, sc *script, replicated bool, command []any) (*reply, error) {
-	key, _ := command[3].(string)
-	node, err := s.server.Master(ctx, key)
-	if err != nil {
-		return nil, s.failure(ctx, err, true)
-	}
-	return s.runOn(ctx, node, sc, replicated && s.replicas > 0, command)
-}
-
-func (s *Store) runOn(ctx context.Context, node *redis.Client, sc *script, wait bool, command []any) (*reply, error) {
-	started := time.Now()
-	cmd, confirmed := s.send(ctx, node, wait, command)
-	if redis.HasErrorPrefix(cmd.Err(), "NOSCRIPT") {
-		command = append([]any{"EVAL", sc.source}, command[2:]...)
-		cmd, confirmed = s.send(ctx, node, wait, command)
-	}
-	values, err := cmd.Slice()
-	if err != nil {
-		return nil, s.failure(ctx, err, isRefusal(err))
-	}
-	if confirmed != nil {
-		return nil, s.failure(ctx, confirmed, false)
-	}
-	return &reply{values: values, started: started}, nil
-}
-
-// send returns the command, and why it is not known to be replicated.
-func (s *Store) send(ctx context.Context, node *redis.Client, wait bool, command []any) (*redis.Cmd, error) {
-	cmd := redis.NewCmd(ctx, command...)
-	if !wait {
-		_ = node.Process(ctx, once{cmd}) // the command keeps the error
-		return cmd, nil
-	}
-	pipe := node.Pipeline()
-	_ = pipe.Process(ctx, once{cmd})
-	key, _ := command[3].(string)
-	return cmd, s.awaitReplicas(ctx, pipe, key)
-}
-
-// awaitReplicas sends pipe with a WAIT. WAIT covers only what its own connection
-// wrote, so a write goes ahead of it that works at maxmemory and leaves no trace.
-func (s *Store) awaitReplicas(ctx context.Context, pipe redis.Pipeliner, key string) error {
-	tag := key[:strings.IndexByte(key, '}')+1]
-	touch := touchScript.command(Shard(tag), tag, nil)
-	touch[0], touch[1] = "EVAL", touchScript.source
-	touched := pipe.Do(ctx, touch...)
-	wait := pipe.Do(ctx, "WAIT", s.replicas, replicaWait.Milliseconds())
-	_, _ = pipe.Exec(ctx) // each command keeps its error
-	if touched.Err() != nil {
-		return touched.Err()
-	}
-	have, err := wait.Int()
-	if err == nil && have < s.replicas {
-		return &unreplicatedError{have: have, want: s.replicas}
-	}
-	return err
-}
-
-// once keeps go-redis from repeating a command, on a user's client too.
-type once struct{ *redis.Cmd }
-
-func (once) NoRetry() bool { return true }
 
 // observe takes the server's time from the next value of a reply.
 func (s *Store) observe(r *reply) int64 {
