@@ -1,0 +1,92 @@
+package store
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/eilbote/eilbote/internal/connect"
+)
+
+// replicaWait must stay well below the client's read timeout.
+const replicaWait = time.Second
+
+// A transport carries scripts and reads to Redis. It is an interface, and so is
+// Reader, to keep go-redis's types out of broker.Client: the compiler spends
+// seconds on them in every package that can reach them, our users' included.
+type transport interface {
+	run(ctx context.Context, sc *script, replicated bool, command []any) (*reply, error)
+	newReader(ctx context.Context, s *Store, m Member) (Reader, error)
+}
+
+type redisTransport struct {
+	server    *connect.Server
+	replicas  int
+	reloading sync.Mutex
+}
+
+func (t *redisTransport) run(ctx context.Context, sc *script, replicated bool, command []any) (*reply, error) {
+	key, _ := command[3].(string)
+	node, err := t.server.Master(ctx, key)
+	if err != nil {
+		return nil, t.failure(ctx, err, true)
+	}
+	return t.runOn(ctx, node, sc, replicated && t.replicas > 0, command)
+}
+
+func (t *redisTransport) runOn(ctx context.Context, node *redis.Client, sc *script, wait bool, command []any) (*reply, error) {
+	started := time.Now()
+	cmd, confirmed := t.send(ctx, node, wait, command)
+	if redis.HasErrorPrefix(cmd.Err(), "NOSCRIPT") {
+		command = append([]any{"EVAL", sc.source}, command[2:]...)
+		cmd, confirmed = t.send(ctx, node, wait, command)
+	}
+	values, err := cmd.Slice()
+	if err != nil {
+		return nil, t.failure(ctx, err, isRefusal(err))
+	}
+	if confirmed != nil {
+		return nil, t.failure(ctx, confirmed, false)
+	}
+	return &reply{values: values, started: started}, nil
+}
+
+// send returns the command, and why it is not known to be replicated.
+func (t *redisTransport) send(ctx context.Context, node *redis.Client, wait bool, command []any) (*redis.Cmd, error) {
+	cmd := redis.NewCmd(ctx, command...)
+	if !wait {
+		_ = node.Process(ctx, once{cmd}) // the command keeps the error
+		return cmd, nil
+	}
+	pipe := node.Pipeline()
+	_ = pipe.Process(ctx, once{cmd})
+	key, _ := command[3].(string)
+	return cmd, t.awaitReplicas(ctx, pipe, key)
+}
+
+// awaitReplicas sends pipe with a WAIT. WAIT covers only what its own connection
+// wrote, so a write goes ahead of it that works at maxmemory and leaves no trace.
+func (t *redisTransport) awaitReplicas(ctx context.Context, pipe redis.Pipeliner, key string) error {
+	tag := key[:strings.IndexByte(key, '}')+1]
+	touch := touchScript.command(Shard(tag), tag, nil)
+	touch[0], touch[1] = "EVAL", touchScript.source
+	touched := pipe.Do(ctx, touch...)
+	wait := pipe.Do(ctx, "WAIT", t.replicas, replicaWait.Milliseconds())
+	_, _ = pipe.Exec(ctx) // each command keeps its error
+	if touched.Err() != nil {
+		return touched.Err()
+	}
+	have, err := wait.Int()
+	if err == nil && have < t.replicas {
+		return &unreplicatedError{have: have, want: t.replicas}
+	}
+	return err
+}
+
+// once keeps go-redis from repeating a command, on a user's client too.
+type once struct{ *redis.Cmd }
+
+func (once) NoRetry() bool { return true }
