@@ -1,0 +1,155 @@
+package broker_test
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/listener"
+	"github.com/eilbote/eilbote/message"
+	"github.com/eilbote/eilbote/test/conformance/rig"
+)
+
+func TestALimitCountsWhatIsHeldAndDelayedAndHoldsForEveryProcess(t *testing.T) {
+	body := strings.Repeat("x", 1000)
+	for name, limit := range map[string]settings{"messages": {MaxMessages: 3}, "bytes": {MaxBytes: 3500}} {
+		t.Run(name, func(t *testing.T) {
+			rig.Run(t, func(t *testing.T, r *rig.Rig) {
+				r.Configured(orders, limit).Send(orders, body, message.WithDelay(time.Hour))
+				r.SendTexts(orders, body, body)
+				m := r.Queue(orders).Hold()
+				require.ErrorIs(t, trySend(r, orders, body), broker.ErrFull)
+				require.Equal(t, broker.Depth{Ready: 1, InFlight: 1, Waiting: 1}, r.Depth(orders, ""))
+
+				require.NoError(t, m.Ack(r.Context()))
+				r.Send(orders, body)
+				require.ErrorIs(t, trySend(r, orders, body), broker.ErrFull)
+				r.Configured(orders, settings{MaxMessages: -1, MaxBytes: -1}).Send(orders, body)
+				r.Send(orders, body)
+			})
+		})
+	}
+}
+
+func TestEveryWayOutFreesItsBytes(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		r = r.Configured(orders, settings{MaxBytes: 1500})
+		body := strings.Repeat("x", 1000)
+		rig.Outlive(r.Send(orders, body, message.WithTTL(10*time.Millisecond)).Expiration)
+		r.Send(orders, body, message.WithDelay(time.Hour))
+		_, err := r.Admin.Purge(r.Context(), orders, "")
+		require.NoError(t, err)
+		r.Send(orders, body, red)
+		require.NoError(t, r.Select(orders, "colour = 'red'").Hold().Nack(r.Context(), errDeclined))
+		kill(t, r, orders, "")
+		r.Send(orders, body)
+		require.ErrorIs(t, trySend(r, orders, body), broker.ErrFull)
+	})
+}
+
+func TestOneFullSubscriptionRefusesTheWholeSendByName(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		r = r.Configured(news, settings{MaxMessages: 1, Subscriptions: map[string]broker.SubscriptionConfig{"laggard": {Selector: "colour = 'red'"}}})
+		keen := r.Subscribe(news, "keen", broker.Durable)
+		r.Send(news, "1", red)
+		keen.Take()
+		err := trySend(r, news, "2", red)
+		require.ErrorIs(t, err, broker.ErrFull)
+		require.ErrorContains(t, err, "laggard")
+		r.Send(news, "3", blue)
+		require.Equal(t, []string{"3"}, keen.Drain())
+	})
+}
+
+func TestBlockHoldsASenderUntilThereIsRoomOrItsContextEnds(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		r = r.Configured(orders, settings{MaxMessages: 1, MaxBytes: 1000, WhenFull: "block"})
+		r.Send(orders, "0")
+		require.ErrorIs(t, trySend(r, orders, make([]byte, 1001)), broker.ErrFull, "it could never fit")
+		ctx := r.Within(300 * time.Millisecond)
+		_, err := r.Client.Send(ctx, orders, "gives up")
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+
+		sent := make(chan error, 1)
+		go func() {
+			_, err := r.Client.SendAll(r.Context(), orders, messages(t, numbers(4)[1:]))
+			sent <- err
+		}()
+		r.Send(bills, "other destinations are not held up")
+		require.Empty(t, sent)
+		c := r.Queue(orders)
+		require.Equal(t, numbers(4), []string{c.Text(), c.Text(), c.Text(), c.Text()})
+		require.NoError(t, rig.Next(t, sent))
+	})
+}
+
+func TestEvictionSparesWhatIsHeldAndTakesTheOldestOrTheLeastUrgent(t *testing.T) {
+	for behaviour, want := range map[string]struct{ left, evicted []string }{
+		"remove-oldest":       {left: []string{"5", "4", "1b"}, evicted: []string{"9", "1a"}},
+		"remove-low-priority": {left: []string{"9", "5", "4"}, evicted: []string{"1a", "1b"}},
+	} {
+		t.Run(behaviour, func(t *testing.T) {
+			rig.Run(t, func(t *testing.T, r *rig.Rig) {
+				r = r.Configured(orders, settings{MaxMessages: 4, WhenFull: behaviour, KeepDropped: true})
+				r.Send(orders, "held", message.WithPriority(0))
+				held := r.Queue(orders).Hold()
+				for _, text := range []string{"9", "1a", "1b", "4", "5"} {
+					rig.Outlive(r.Send(orders, text, message.WithPriority(int(text[0]-'0'))).Timestamp)
+				}
+				require.Equal(t, want.left, r.Browse(orders, ""))
+				require.NoError(t, held.Ack(r.Context()))
+				require.Equal(t, broker.Dropped{Evicted: 2}, r.Dropped(orders, ""))
+				r.AwaitDepth(message.DMQ, "", broker.Depth{Ready: 2})
+				require.ElementsMatch(t, want.evicted, r.Browse(message.DMQ, "deadReason = 'EVICTED'"))
+			})
+		})
+	}
+}
+
+func TestEvictionByBytesMakesRoomAndReleasesTheNextOfAGroup(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		r = r.Configured(orders, settings{MaxBytes: 3500, WhenFull: "remove-oldest"})
+		for _, letter := range []string{"a", "b", "c"} {
+			r.Send(orders, strings.Repeat(letter, 1000), message.WithGroup("g"))
+		}
+		require.ErrorIs(t, trySend(r, orders, make([]byte, 3501)), broker.ErrFull, "it could never fit")
+		r.Send(orders, strings.Repeat("d", 2000))
+		require.ElementsMatch(t, []string{strings.Repeat("c", 1000), strings.Repeat("d", 2000)}, r.Queue(orders).Drain())
+		require.Equal(t, broker.Dropped{Evicted: 2}, r.Dropped(orders, ""))
+		require.Zero(t, r.Depth(message.DMQ, ""))
+	})
+}
+
+func TestAHandlersSendsWaitInOrderForAFullDestination(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		r = r.Configured(bills, settings{MaxMessages: 1})
+		sendAll(t, r, orders, numbers(3))
+		seen, _ := r.Record(listener.Activation{Destination: orders, Concurrency: 1}, func(ctx context.Context, d *rig.Text) error {
+			_, err := r.Client.Send(ctx, bills, d.Body)
+			return err
+		})
+		r.AwaitEmpty(orders, "")
+		require.Equal(t, broker.Depth{Ready: 1}, r.Depth(bills, ""))
+		c := r.Queue(bills)
+		require.Equal(t, numbers(3), []string{c.Text(), c.Text(), c.Text()})
+		require.Len(t, seen, 3)
+	})
+}
+
+func TestABrokerOnlyTransactionPastItsSizeIsRefusedWhole(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		err := r.Transactions().Run(r.Context(), func(ctx context.Context) (err error) {
+			for i := 0; i < 100_000 && err == nil; i++ {
+				_, err = r.Client.Send(ctx, orders, "x")
+			}
+			return cmp.Or(err, errDeclined)
+		})
+		require.ErrorContains(t, err, "transaction")
+		require.Zero(t, r.Depth(orders, ""))
+	})
+}
