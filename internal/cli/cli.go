@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
 )
 
@@ -32,6 +33,7 @@ func Main() int {
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	// A closed pipe must be an error, not a sudden end, so that receive can give its message back.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	logging.Disable() // go-redis would log each retry; the error that remains is printed once
 
 	a := &app{out: bufio.NewWriterSize(os.Stdout, 64<<10)}
 	cmd, err := a.root().ExecuteContextC(ctx)

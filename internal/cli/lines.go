@@ -115,7 +115,11 @@ func checkJSON(data []byte) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		at = fmt.Sprintf(" at character %d", utf8.RuneCount(data[:syntax.Offset]))
 	}
-	return fmt.Errorf("it is not JSON (%w%s): write one whole value a line, as 'jq -c' does", err, at)
+	tool := "jq -c ."
+	if data[0] == '[' {
+		tool = "jq -c '.[]'" // the start of an array of messages, most likely
+	}
+	return fmt.Errorf("it is not JSON (%w%s): write one whole value a line, as `%s` does", err, at, tool)
 }
 
 // lineOf returns the line of the value with an index, which counts from 0.

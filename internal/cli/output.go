@@ -90,7 +90,7 @@ func (t *table) flush() error { return t.writer.Flush() }
 func (a *app) field(name, value string) {
 	const indent = 19
 	if value != "" {
-		a.printf("%-*s %s\n", indent-1, line(name), strings.ReplaceAll(value, "\n", "\n"+strings.Repeat(" ", indent)))
+		a.printf("%-*s %s\n", indent-1, line(name), strings.ReplaceAll(strings.TrimRight(value, "\n"), "\n", "\n"+strings.Repeat(" ", indent)))
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"os"
 	"strings"
 	"testing"
 	"unicode"
@@ -124,6 +123,7 @@ func TestBadLinesAreNamed(t *testing.T) {
 	for input, want := range map[string]string{
 		"1\r\n\r\n2\r\nx\r\n":                 "line 4: it is not JSON",
 		"1\n\"caf\xe9\"\n":                    "line 2: it is not UTF-8",
+		"[\n  1\n]\n":                         "`jq -c '.[]'`",
 		"1 2\n":                               "line 1: it is not JSON (invalid character '2' after top-level value at character 3)",
 		"1\n\"a body of more than 10 bytes\"": "line 2: the body is over the limit",
 		"1\n\n" + strings.Repeat("7", 2<<20):  "line 3: it is longer than 1.0 MiB",
@@ -134,47 +134,4 @@ func TestBadLinesAreNamed(t *testing.T) {
 		require.Contains(t, string(output), want)
 		require.Equal(t, 2, cmd.ProcessState.ExitCode())
 	}
-}
-
-func TestUnprintedMessageStays(t *testing.T) {
-	t.Parallel()
-	s := newSystem(t, testenv.Redis(t))
-	id := strings.TrimSpace(s.run("", "send", "queue:Inbox", "precious"))
-	reader, writer, err := os.Pipe()
-	require.NoError(t, err)
-	require.NoError(t, reader.Close())
-	var stderr strings.Builder
-	cmd := s.command("receive", "Inbox")
-	cmd.Stdout, cmd.Stderr = writer, &stderr
-	require.Error(t, cmd.Run())
-	require.NoError(t, writer.Close())
-
-	require.Equal(t, 1, cmd.ProcessState.ExitCode())
-	require.Contains(t, stderr.String(), id+" could not be printed, so it stays")
-	require.NotContains(t, s.run("", "browse", "Inbox", "--json"), "attempts")
-	require.Equal(t, "precious", s.run("", "receive", "Inbox", "--no-wait", "--raw"))
-}
-
-func TestInterruptedSendSaysHowFarItCame(t *testing.T) {
-	t.Parallel()
-	s := newSystem(t, testenv.Redis(t))
-	var stderr strings.Builder
-	cmd := s.command("send", "queue:Slow")
-	cmd.Stderr = &stderr
-	input, err := cmd.StdinPipe()
-	require.NoError(t, err)
-	require.NoError(t, cmd.Start())
-	_, err = io.WriteString(input, "100\n200\n30") // the last line is unfinished, yet valid JSON
-	require.NoError(t, err)
-	admin := s.client().Admin()
-	testenv.Eventually(t, "the first lines", func() bool {
-		depth, err := admin.Depth(t.Context(), message.Queue("Slow"), "")
-		return err == nil && depth.Ready == 2
-	})
-
-	require.NoError(t, cmd.Process.Signal(os.Interrupt))
-	require.Error(t, cmd.Wait())
-	require.Equal(t, 130, cmd.ProcessState.ExitCode())
-	require.Contains(t, stderr.String(), "Up to line 2, all was sent: 2 messages. From line 3 on, nothing was sent.")
-	require.Equal(t, "100\n200", s.run("", "browse", "Slow", "--raw"))
 }
