@@ -1,0 +1,131 @@
+package listener_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/internal/testenv"
+	"github.com/eilbote/eilbote/listener"
+	"github.com/eilbote/eilbote/message"
+	"github.com/eilbote/eilbote/test/conformance/rig"
+)
+
+type batches struct {
+	declared activation
+	handle   func(context.Context, []*rig.Text) error
+}
+
+func (b *batches) Activation() activation { return b.declared }
+
+func (b *batches) OnMessages(ctx context.Context, batch []*rig.Text) error {
+	return b.handle(ctx, batch)
+}
+
+// listenInBatches bills each message as "body/attempt", passes on the bodies of
+// each batch, and then returns what verdict does for them.
+func listenInBatches(r *rig.Rig, batch listener.Batch, verdict func([]string) error) <-chan []string {
+	seen := make(chan []string, 100)
+	a := activation{Destination: orders, Batch: batch, Redelivery: rig.Quickly(2)}
+	r.Start(listener.BindBatch(&batches{a, func(ctx context.Context, batch []*rig.Text) (err error) {
+		var texts []string
+		for _, d := range batch {
+			texts, err = append(texts, d.Body), errors.Join(err, bill(ctx, r, fmt.Sprint(d.Body, "/", d.Attempt)))
+		}
+		seen <- texts
+		return errors.Join(err, verdict(texts))
+	}}))
+	return seen
+}
+
+func accept([]string) error { return nil }
+
+func TestABatchWaitsToFillAndIsNeverLarger(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		seen := listenInBatches(r, listener.Batch{Size: 4, Wait: time.Hour}, accept)
+		r.SendTexts(orders, numbers(8)...)
+		require.ElementsMatch(t, [][]string{numbers(4), numbers(8)[4:]}, [][]string{rig.Next(t, seen), rig.Next(t, seen)})
+		r.AwaitEmpty(orders, "")
+		require.Equal(t, broker.Depth{Ready: 8}, r.Depth(bills, ""))
+	})
+}
+
+func TestABatchThatDoesNotFillGoesAfterItsWait(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		seen := listenInBatches(r, listener.Batch{Wait: 100 * time.Millisecond}, accept)
+		started := time.Now()
+		r.Send(orders, "x")
+		require.Equal(t, []string{"x"}, rig.Next(t, seen))
+		require.GreaterOrEqual(t, time.Since(started), 100*time.Millisecond)
+	})
+}
+
+func TestWithoutAWaitABatchIsWhatIsReady(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		r.SendTexts(orders, numbers(12)...)
+		require.Equal(t, numbers(12), rig.Next(t, listenInBatches(r, listener.Batch{}, accept)))
+	})
+}
+
+func TestAFailingBatchIsSplitUntilTheCulpritFailsAlone(t *testing.T) {
+	for want, c := range map[string]struct {
+		culprit any
+		fail    func() error
+	}{
+		"UNDELIVERABLE after": {"culprit", func() error { return errDeclined }},
+		"panic: boom":         {"culprit", func() error { panic("boom") }},
+		"REJECTED after":      {"culprit", func() error { return listener.Reject(errDeclined) }},
+		"MALFORMED after":     {culprit: []byte{0xff}},
+	} {
+		t.Run(want, func(t *testing.T) {
+			rig.Run(t, func(t *testing.T, r *rig.Rig) {
+				r.SendTexts(orders, "a", "b", "c")
+				r.Send(orders, c.culprit)
+				r.SendTexts(orders, "d", "e", "f")
+				listenInBatches(r, listener.Batch{Size: 7, Wait: 200 * time.Millisecond}, func(texts []string) error {
+					if slices.Contains(texts, "culprit") {
+						return c.fail()
+					}
+					return nil
+				})
+				require.Contains(t, death(r), want)
+				r.AwaitEmpty(orders, "")
+				require.ElementsMatch(t, []string{"a/1", "b/1", "c/1", "d/1", "e/1", "f/1"}, r.Browse(bills, ""))
+				require.Zero(t, r.Depth(message.DMQ, ""))
+			})
+		})
+	}
+}
+
+func TestPostponeReturnsAWholeBatch(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		r.SendTexts(orders, numbers(4)...)
+		seen := listenInBatches(r, listener.Batch{Size: 4, Wait: time.Hour}, func([]string) error { return listener.Postpone(time.Hour) })
+		r.AwaitDepth(orders, "", broker.Depth{Waiting: 4})
+		require.Len(t, seen, 1)
+		require.Zero(t, r.Depth(bills, ""))
+	})
+}
+
+func TestABatchWhoseSendsAreTooManyForOneTransactionIsSplit(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, testenv.Redis(t))
+	r.SendTexts(orders, numbers(12)...)
+	a := activation{Destination: orders, Batch: listener.Batch{Size: 12, Wait: time.Hour}, Redelivery: rig.Quickly(1)}
+	r.Start(listener.BindBatch(&batches{a, func(ctx context.Context, batch []*rig.Text) error {
+		for range 1000 * len(batch) {
+			if err := bill(ctx, r, "x"); err != nil {
+				return err
+			}
+		}
+		return nil
+	}}))
+	r.AwaitEmpty(orders, "")
+	require.Equal(t, broker.Depth{Ready: 12_000}, r.Depth(bills, ""))
+}
