@@ -52,14 +52,17 @@ func RunOnAll(t *testing.T, test func(*testing.T, *Rig)) {
 }
 
 // New opens a client in a new namespace. It closes with the test.
-func New(t *testing.T, url string) *Rig {
+func New(t *testing.T, url string, changes ...func(*broker.Config)) *Rig {
 	t.Helper()
 	log := slog.New(slog.NewTextHandler(t.Output(), nil))
-	return open(t, broker.Config{URL: url, Namespace: testenv.Namespace(t), Logger: log})
+	return open(t, broker.Config{URL: url, Namespace: testenv.Namespace(t), Logger: log}, changes)
 }
 
-func open(t *testing.T, config broker.Config) *Rig {
+func open(t *testing.T, config broker.Config, changes []func(*broker.Config)) *Rig {
 	t.Helper()
+	for _, change := range changes {
+		change(&config)
+	}
 	client, err := broker.Open(t.Context(), config)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, client.Close(context.Background())) })
@@ -71,10 +74,7 @@ func (r *Rig) Peer(changes ...func(*broker.Config)) *Rig {
 	r.t.Helper()
 	config := r.Config
 	config.Destinations = nil
-	for _, change := range changes {
-		change(&config)
-	}
-	return open(r.t, config)
+	return open(r.t, config, changes)
 }
 
 // Configured opens a peer that configures one destination.
