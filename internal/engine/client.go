@@ -17,7 +17,6 @@ import (
 
 	"github.com/eilbote/eilbote/internal/connect"
 	"github.com/eilbote/eilbote/internal/intent"
-	"github.com/eilbote/eilbote/internal/store"
 	"github.com/eilbote/eilbote/internal/telemetry"
 )
 
@@ -48,11 +47,12 @@ type Client struct {
 	links  map[string]*link
 	main   *link
 
-	ctx     context.Context // ends when Close has done what it can
-	cancel  context.CancelFunc
-	closed  atomic.Bool
-	outages atomic.Int64
-	stops   []func()
+	ctx       context.Context // ends when Close has done what it can
+	cancel    context.CancelFunc
+	closed    atomic.Bool
+	outages   atomic.Int64
+	rehearsal atomic.Pointer[Rehearsal]
+	stops     []func()
 
 	mu      sync.Mutex
 	tasks   sync.WaitGroup
@@ -125,10 +125,20 @@ func (c *Client) Close(ctx context.Context) error {
 		c.mu.Lock()
 		c.cancel()
 		c.mu.Unlock()
+		// Closing a pool ends the calls that hang, but upsets those that are about to finish.
+		ended := make(chan struct{})
+		go func() {
+			c.tasks.Wait()
+			close(ended)
+		}()
+		select {
+		case <-ended:
+		case <-time.After(farewell / 8):
+		}
 		for _, l := range c.links {
 			errs = append(errs, l.server.Close())
 		}
-		c.tasks.Wait()
+		<-ended
 	})
 	return errors.Join(errs...)
 }
@@ -190,18 +200,4 @@ func (c *Client) announce() {
 	for _, l := range c.links {
 		l.janitor.kick.raise()
 	}
-}
-
-// Synchronize reads the brokers' clocks and makes upkeep look again. It is for
-// tests that move a clock.
-func (c *Client) Synchronize(ctx context.Context) error {
-	for _, l := range c.links {
-		if err := l.janitor.register(ctx); err != nil {
-			return err
-		}
-		for _, k := range l.allKeepers() {
-			k.expect(store.AtOnce)
-		}
-	}
-	return nil
 }

@@ -115,6 +115,9 @@ func (l *link) finish(j *job) {
 			u.endings[k].finished(u.err)
 		}
 	}
+	if r := l.client.rehearsal.Load(); r != nil {
+		r.record(j)
+	}
 	if j.done != nil {
 		close(j.done)
 	}

@@ -167,9 +167,7 @@ func (m *Mover) pack(ctx context.Context, target, prefix string, records []store
 		}
 		var home *view
 		if len(puts) > 0 {
-			if home, err = puts[0].locate(ctx); err == nil && puts[0].only != "" {
-				_, err = home.recipients(puts[0])
-			}
+			home, err = puts[0].locate(ctx)
 		}
 		if len(puts) == 0 || isEnded(err) {
 			ended = append(ended, p.position)
@@ -189,7 +187,8 @@ func (m *Mover) pack(ctx context.Context, target, prefix string, records []store
 	return shards, ended, nil
 }
 
-// unpack returns what a record is to become. One that cannot be read dies whole.
+// unpack returns what a record is to become. One that cannot be read dies whole,
+// and so does a replayed one whose subscription has ended since.
 func (m *Mover) unpack(ctx context.Context, name string, record *store.Record) ([]*Outgoing, *death, error) {
 	if source, ok := m.outbox.(shardOutbox); ok && record.Death != nil {
 		return source.bury(ctx, record)
@@ -199,13 +198,18 @@ func (m *Mover) unpack(ctx context.Context, name string, record *store.Record) (
 		return nil, nil, err
 	}
 	o := &Outgoing{target: t, data: []byte(record.Data)}
-	if err := o.envelope.DecodeHeader(record.Data); err != nil {
-		x := &death{origin: t, reason: Malformed, cause: err.Error()}
-		x.build(record.Data, store.Settings{})
-		return x.puts(), x, nil
+	reason := Malformed
+	if err = o.envelope.DecodeHeader(record.Data); err == nil {
+		if o.pickPartition(); t.only == "" {
+			return []*Outgoing{o}, nil, nil
+		}
+		if reason, err = Undeliverable, o.checkMailbox(ctx, map[*view]bool{}); !isEnded(err) {
+			return []*Outgoing{o}, nil, err
+		}
 	}
-	o.pickPartition()
-	return []*Outgoing{o}, nil, nil
+	x := &death{origin: t, reason: reason, cause: err.Error()}
+	x.build(record.Data, store.Settings{})
+	return x.puts(), x, nil
 }
 
 // ship stores one shard's parcels in order, up to the first refusal.

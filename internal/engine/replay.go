@@ -28,13 +28,16 @@ func (c *Client) Replay(ctx context.Context, queue message.Destination, selector
 	}
 	// What dies again while this runs is left for the next replay.
 	began := t.link.store.Clock.Millis()
-	replayed := map[string]bool{}
+	replayed, fresh := map[string]bool{}, map[*view]bool{}
 	n, err := c.remove(ctx, queue, selector, progress, func(s *Stored) (unit, bool) {
 		if !s.envelope.IsDead() || (int64(s.envelope.DeadID.Time()) >= began && replayed[s.ID+s.envelope.Origin]) {
 			return unit{}, false
 		}
 		replayed[s.ID+s.envelope.Origin] = true
-		o, err := s.revive(ctx)
+		o, err := s.revive()
+		if err == nil {
+			err = o.checkMailbox(ctx, fresh)
+		}
 		if err != nil {
 			stuck, why = stuck+1, err
 			return unit{}, false
@@ -117,7 +120,7 @@ func (s *Stored) home(ctx context.Context) (*view, error) {
 }
 
 // revive turns a dead copy back into the message that it was.
-func (s *Stored) revive(ctx context.Context) (*Outgoing, error) {
+func (s *Stored) revive() (*Outgoing, error) {
 	from := s.target.link
 	to, err := from.parseTarget(s.envelope.Origin)
 	if err != nil {
@@ -148,21 +151,22 @@ func (s *Stored) revive(ctx context.Context) (*Outgoing, error) {
 		}
 		o.seal()
 	}
-	return o, o.checkMailbox(ctx)
+	return o, nil
 }
 
-// checkMailbox makes sure that the one mailbox that a message is for exists.
-func (o *Outgoing) checkMailbox(ctx context.Context) error {
-	for fresh := false; ; fresh = true {
-		v, err := o.locate(ctx)
-		if err != nil {
-			return err
-		}
-		if _, err = v.recipients(o); err == nil || fresh {
-			return err
-		}
+// checkMailbox makes sure that the one mailbox that a message is for exists. It
+// trusts only the views that it has loaded itself.
+func (o *Outgoing) checkMailbox(ctx context.Context, fresh map[*view]bool) error {
+	v, err := o.locate(ctx)
+	if err == nil && !fresh[v] {
 		v.stale.Store(true)
+		v, err = o.locate(ctx)
+		fresh[v] = true
 	}
+	if err == nil {
+		_, err = v.recipients(o)
+	}
+	return err
 }
 
 // Import stores messages in the form that Stored.Data returns, unchanged and in

@@ -54,7 +54,7 @@ func (p *pipe) routePut(u *unit, o *Outgoing, mayForward bool) (routed, error) {
 		r.view, r.Shard, r.Version = v, v.shard, v.Version
 	case !mayForward || store.IsPassing(err):
 		return r, err
-	case isEnded(err):
+	case isEnded(err) && o.only == "": // a replay goes to the outbox, and from there back to a dead queue
 		r.ended = true
 		u.ended++
 	}

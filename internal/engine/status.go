@@ -153,9 +153,18 @@ func (s *Status) add(reports []store.MailboxReport) {
 		m := &s.Mailboxes[i]
 		m.Ready, m.Leased, m.Scheduled, m.Behind = m.Ready+r.Ready, m.Leased+r.Leased, m.Scheduled+r.Scheduled, m.Behind+r.Behind
 		m.Bytes, m.In, m.Out, m.Oldest = m.Bytes+r.Bytes, m.In+r.In, m.Out+r.Out, max(m.Oldest, r.Oldest)
+		m.Due = sooner(m.Due, r.Due)
 		addCounts(m.Dropped, r.Dropped)
 		maps.Copy(m.Consumers, r.Consumers)
 	}
+}
+
+// sooner returns the earlier of two times, of which 0 is none.
+func sooner(a, b int64) int64 {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
 }
 
 func addCounts(sum, more map[string]int64) {

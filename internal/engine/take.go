@@ -151,6 +151,10 @@ func (f *Feed) accept(m *member, fetch *store.Fetch, reserved int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.reserved -= reserved
+	if fetch.Gate == store.Paused || (fetch.Gate != store.Open && !f.gated) {
+		f.returnBufferLocked() // what was fetched before the gate closed
+	}
+	f.gated = fetch.Gate != store.Open
 	for i := range deliveries {
 		d := &deliveries[i]
 		f.serial++
@@ -158,13 +162,9 @@ func (f *Feed) accept(m *member, fetch *store.Fetch, reserved int) {
 		m.hold(d)
 		f.buffer.push(d)
 	}
-	// When a gate closes, what was fetched ahead goes back, and so does what a
-	// direct read, which reserves nothing, got past it.
-	closed := fetch.Gate != store.Open
-	if closed && (!f.gated || (reserved == 0 && len(deliveries) > 0) || fetch.Gate == store.Paused) {
-		f.returnBufferLocked()
+	if f.gated && reserved == 0 && len(deliveries) > 0 {
+		f.returnBufferLocked() // a direct read, which reserves nothing, got past the gate
 	}
-	f.gated = closed
 	if f.passOn(); f.buffer.length > 0 && f.staleness == nil {
 		f.staleness = time.AfterFunc(staleAfter, f.returnStale)
 	}

@@ -7,13 +7,26 @@ import (
 
 // A Clock estimates the time on the Redis server, which delays, expiry and
 // leases follow.
-type Clock struct{ offset atomic.Int64 }
+type Clock struct {
+	offset atomic.Int64
+	pinned atomic.Int64 // in Unix nanoseconds, if not 0
+}
+
+// Pin stops the clock at t, for a test whose server's clock stands still too.
+func (c *Clock) Pin(t time.Time) { c.pinned.Store(t.UnixNano()) }
+
+func (c *Clock) nanos() int64 {
+	if pinned := c.pinned.Load(); pinned != 0 {
+		return pinned
+	}
+	return time.Now().UnixNano() + c.offset.Load()
+}
 
 // Now is the server's time.
-func (c *Clock) Now() time.Time { return time.Now().Add(time.Duration(c.offset.Load())).Round(0) }
+func (c *Clock) Now() time.Time { return time.Unix(0, c.nanos()) }
 
 // Millis is the server's time in the unit that is stored.
-func (c *Clock) Millis() int64 { return (time.Now().UnixNano() + c.offset.Load()) / 1e6 }
+func (c *Clock) Millis() int64 { return c.nanos() / 1e6 }
 
 // Until is how long it is until the server's clock has passed ms.
 func (c *Clock) Until(ms int64) time.Duration { return time.UnixMilli(ms + 1).Sub(c.Now()) }

@@ -17,6 +17,7 @@ type MailboxReport struct {
 	Bytes        int64
 	In, Out      int64         // messages that ever came and went
 	Oldest       time.Duration // for which a message has been ready
+	Due          int64         // no scheduled message is due before this; 0 if there is none
 	Overdue      bool          // upkeep has entries to promote or expire
 	Lanes        []string
 	Paused       bool
@@ -52,7 +53,8 @@ func readReport(r *reply, now int64) MailboxReport {
 	}
 	state := r.hash()
 	m.Bytes, m.In, m.Out = number(state["bytes"]), number(state["in"]), number(state["out"])
-	for _, at := range []int64{number(state["due"]), number(state["expiry"])} {
+	m.Due = number(state["due"])
+	for _, at := range []int64{m.Due, number(state["expiry"])} {
 		m.Overdue = m.Overdue || (at > 0 && at < now)
 	}
 	m.Lanes, m.Dropped = strings.Fields(state["lanes"]), dropped(state)

@@ -106,7 +106,7 @@ func (r *reader) Take(ctx context.Context, n int, ring bool) (Fetch, error) {
 }
 
 func (r *reader) Choose(ctx context.Context, n int, chosen []Entry) (Fetch, error) {
-	args := []any{r.member.Subscription, r.member.Name, n, "choose"}
+	args := []any{r.member.Subscription, r.member.Name, n, "choose", r.list}
 	for i := range chosen {
 		args = append(args, chosen[i].Lane, chosen[i].ID)
 	}

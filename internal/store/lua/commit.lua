@@ -212,7 +212,7 @@ local function store(unit, p, a)
     box.bytes = box.bytes + size
     box.came = box.came + 1
     if size > box.big then box.big = size end
-    if shard.evicts then evict(shard, box, aside) end
+    if shard.evicts then evict(shard, box, m, aside) end
   end
 end
 

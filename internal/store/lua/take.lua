@@ -2,8 +2,9 @@
 -- mailbox's limits. If fewer were to be had, the member's bell rings when there
 -- may be more.
 --
--- ARGV: subscription, member, count, manner, then the chosen entries as lane and
--- ID. The manner is take, choose, or glance, which asks for no bell.
+-- ARGV: subscription, member, count, manner, then the lanes that were scanned
+-- and the chosen entries as lane and ID. The manner is take, choose, or glance,
+-- which asks for no bell.
 -- Returns "gone", or "ok" and: the time, lanes, largest entry,
 -- next due time, gate, whether it ran dry, milliseconds until the rate allows
 -- more, how many chosen entries were tried, and lane, ID, m and x of each entry.
@@ -57,10 +58,12 @@ local function read(lane, most)
   end
 end
 
-if ARGV[4] == 'choose' then
+if ARGV[4] == 'choose' and ARGV[5] ~= box.lanes then
+  asked = 0 -- the choice was made without a lane, so it is made again
+elseif ARGV[4] == 'choose' then
   -- A consumer group hands out only a lane's next entry, so a chosen one moves
   -- to a lane where it is the next.
-  for i = 5, #ARGV, 2 do
+  for i = 6, #ARGV, 2 do
     if count >= allowed then break end
     local lane, id = ARGV[i], ARGV[i + 1]
     local e = not is_leased(lane_key(box, lane), id) and load_entry(box, lane, id)

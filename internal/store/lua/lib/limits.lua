@@ -25,13 +25,21 @@ local function is_older(a, b)
 end
 
 -- Of each priority, a returned message is older than the fresh ones.
-local function victim_in_lanes(shard, box)
+local function victim_in_lanes(shard, box, newcomer)
   local lane, id, e
   for _, name in ipairs(words(box.lanes)) do
     local item = unread(lane_key(box, name), 1)[1]
     local candidate = item and entry_of(item, name)
+    if candidate and candidate.m == newcomer then
+      -- What an eviction has released from its group is older, but behind it.
+      local second = unread(lane_key(box, name), 2)[2]
+      item = second or item
+      candidate = entry_of(item, name)
+    end
     if candidate and not is_protected(box, candidate) then
-      if not e or (candidate.priority ~= e.priority and (shard.when_full == 'remove-low-priority' or is_older(item[1], id))) then
+      local by_priority = shard.when_full == 'remove-low-priority'
+      local older = e and candidate.m ~= newcomer and (e.m == newcomer or is_older(item[1], id))
+      if not e or (candidate.priority ~= e.priority and (by_priority or older)) then
         lane = name
         id = item[1]
         e = candidate
@@ -43,13 +51,13 @@ end
 
 -- Evicts until the mailbox is within its limits again. What is ready goes
 -- first, then what is scheduled, then the newcomer if it waits behind its group.
-local function evict(shard, box, newcomer)
+local function evict(shard, box, newcomer, aside)
   for _ = 1, 100 do
     if not exceeds(shard, box, 0, 0) then return end
-    local lane, id, e = victim_in_lanes(shard, box)
+    local lane, id, e = victim_in_lanes(shard, box, newcomer)
     if not e then
       lane = 'a'
-      id = call('ZRANGE', box.key .. ':schedule', 0, 0)[1] or newcomer
+      id = call('ZRANGE', box.key .. ':schedule', 0, 0)[1] or aside
       e = id and load_entry(box, 'a', id)
     end
     if not e or is_protected(box, e) then return end
