@@ -1,0 +1,138 @@
+package rig
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eilbote/eilbote/internal/testenv"
+	"github.com/eilbote/eilbote/listener"
+	"github.com/eilbote/eilbote/tx"
+	"github.com/eilbote/eilbote/tx/postgres"
+	"github.com/eilbote/eilbote/tx/sqlite"
+)
+
+// App is the app of a site that names none.
+const App = "app"
+
+// Databases runs the parallel subtests "sqlite" and "postgres", each with the
+// path or URL of a new database.
+func Databases(t *testing.T, run func(t *testing.T, database string)) {
+	t.Helper()
+	t.Run("sqlite", func(t *testing.T) {
+		t.Parallel()
+		run(t, SQLite(t))
+	})
+	t.Run("postgres", func(t *testing.T) {
+		t.Parallel()
+		run(t, testenv.Postgres(t))
+	})
+}
+
+// SQLite returns the path of a new database.
+func SQLite(t *testing.T) string { return filepath.Join(t.TempDir(), "app.db") }
+
+// IsPostgres tells a URL from a path.
+func IsPostgres(database string) bool { return strings.HasPrefix(database, "postgres") }
+
+// Dial opens the database at a path or URL.
+func Dial(database string) (*tx.Database, error) {
+	if IsPostgres(database) {
+		return postgres.Open(database)
+	}
+	return sqlite.Open(database)
+}
+
+// Database is Dial for the length of a test.
+func Database(t *testing.T, database string) *tx.Database {
+	t.Helper()
+	db, err := Dial(database)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, db.Close()) })
+	return db
+}
+
+// Attach gives the site a database, with the table of Insert, and a manager for App.
+func (s *Site) Attach(database string) *Site {
+	s.t.Helper()
+	return s.AttachAs(App, Database(s.t, database))
+}
+
+// AttachAs is Attach for any app, and a database that is open.
+func (s *Site) AttachAs(app string, db *tx.Database) *Site {
+	s.t.Helper()
+	_, err := db.ExecContext(s.t.Context(), "CREATE TABLE IF NOT EXISTS effects (body text NOT NULL)")
+	require.NoError(s.t, err)
+	s.DB = db
+	s.Tx, err = tx.Open(s.t.Context(), s.Client, tx.Config{App: app, Database: db})
+	require.NoError(s.t, err)
+	s.t.Cleanup(s.Close)
+	return s
+}
+
+// Insert adds a row to a table that would take the same row twice.
+func Insert(ctx context.Context, into tx.Execer, body string) error {
+	_, err := into.ExecContext(ctx, "INSERT INTO effects VALUES ($1)", body)
+	return err
+}
+
+// Rows returns what Insert has committed, sorted.
+func (s *Site) Rows() []string {
+	s.t.Helper()
+	rows, err := s.DB.DB().QueryContext(s.t.Context(), "SELECT body FROM effects")
+	require.NoError(s.t, err)
+	defer rows.Close()
+	var bodies []string
+	for rows.Next() {
+		var body string
+		require.NoError(s.t, rows.Scan(&body))
+		bodies = append(bodies, body)
+	}
+	require.NoError(s.t, rows.Err())
+	return Sorted(bodies)
+}
+
+// Count counts the committed rows of a table.
+func (s *Site) Count(table string) (n int) {
+	s.t.Helper()
+	require.NoError(s.t, s.DB.DB().QueryRowContext(s.t.Context(), "SELECT count(*) FROM "+table).Scan(&n))
+	return n
+}
+
+// AwaitRelayed waits until the SQL outbox is empty.
+func (s *Site) AwaitRelayed() {
+	s.t.Helper()
+	testenv.Eventually(s.t, "an empty outbox", func() bool { return s.Count("eilbote_outbox") == 0 })
+}
+
+// CommitUnacknowledged has a peer commit the Effect of the n messages in In, in one
+// batch, and lose Redis for good before it can acknowledge them. They stay in flight
+// until EndLeases.
+func (s *Site) CommitUnacknowledged(n int) {
+	s.t.Helper()
+	proxy, url := testenv.Proxy(s.t, s.Config.URL)
+	peer, before := s.Peer(Via(url), Lease(Patience)).AttachAs(App, s.DB), s.Count("effects")
+	var once sync.Once
+	c := peer.Start(listener.BindBatch[string](BatchHandler(func(ctx context.Context, batch []*Delivery) (err error) {
+		for _, d := range batch {
+			err = errors.Join(err, peer.Forward(ctx, d))
+		}
+		once.Do(proxy.Refuse)
+		return err
+	}), listener.Activation{Concurrency: 1, Batch: listener.Batch{Size: n, Wait: Patience}}))
+	testenv.Eventually(s.t, "the commit", func() bool { return s.Count("effects") == before+n })
+	Abort(c)
+	peer.Close()
+}
+
+// EndLeases makes the leases of all consumers of In run out now.
+func (s *Site) EndLeases() {
+	s.t.Helper()
+	members := s.Mailbox(In) + ":members"
+	require.NoError(s.t, testenv.Raw(s.t, s.Config.URL).Do(s.t.Context(), "ZUNIONSTORE", members, 1, members, "WEIGHTS", 0).Err())
+}

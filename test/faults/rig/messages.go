@@ -1,0 +1,178 @@
+package rig
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/message"
+)
+
+// Numbers returns the bodies from first up to, but without, end.
+func Numbers(first, end int) []string {
+	bodies := make([]string, 0, end-first)
+	for i := first; i < end; i++ {
+		bodies = append(bodies, strconv.Itoa(i))
+	}
+	return bodies
+}
+
+// Bodies returns the bodies of messages.
+func Bodies(messages []*message.Message) []string {
+	var bodies []string
+	for _, m := range messages {
+		bodies = append(bodies, string(m.Body))
+	}
+	return bodies
+}
+
+// Sorted returns a sorted copy. Comparing two is ElementsMatch for long lists.
+func Sorted(bodies []string) []string { return slices.Sorted(slices.Values(bodies)) }
+
+// Send sends one message.
+func (s *Site) Send(to message.Destination, body string, options ...message.Option) message.Header {
+	s.t.Helper()
+	header, err := s.Client.Send(s.t.Context(), to, body, options...)
+	require.NoError(s.t, err)
+	return header
+}
+
+// SendAll sends messages in order.
+func (s *Site) SendAll(to message.Destination, bodies []string, options ...message.Option) {
+	s.t.Helper()
+	s.SendEach(to, bodies, func(int) []message.Option { return options })
+}
+
+// SendEach is SendAll with options by position.
+func (s *Site) SendEach(to message.Destination, bodies []string, options func(i int) []message.Option) {
+	s.t.Helper()
+	n, err := s.Client.SendAll(s.t.Context(), to, func(yield func(*message.Message) bool) {
+		for i, body := range bodies {
+			m, err := message.New(body, options(i)...)
+			require.NoError(s.t, err)
+			if !yield(m) {
+				return
+			}
+		}
+	})
+	require.NoError(s.t, err)
+	require.Equal(s.t, len(bodies), n)
+}
+
+// Consumer opens a consumer that ends with its client.
+func (s *Site) Consumer(config broker.ConsumerConfig) *broker.Consumer {
+	s.t.Helper()
+	c, err := s.Client.Consumer(s.t.Context(), config)
+	require.NoError(s.t, err)
+	return c
+}
+
+// Subscribe creates a durable subscription, and leaves it without a consumer.
+func (s *Site) Subscribe(topic message.Destination, subscription string) {
+	s.t.Helper()
+	require.NoError(s.t, s.Consumer(broker.ConsumerConfig{Destination: topic, Subscription: subscription}).Close(s.t.Context()))
+}
+
+// Receive waits for a consumer's next message.
+func (s *Site) Receive(c *broker.Consumer) *broker.Received {
+	s.t.Helper()
+	r, err := c.Receive(Context(s.t))
+	require.NoError(s.t, err)
+	return r
+}
+
+// Take receives and acknowledges n messages of a queue or subscription.
+func (s *Site) Take(from message.Destination, subscription string, n int) []*message.Message {
+	s.t.Helper()
+	c := s.Consumer(broker.ConsumerConfig{Destination: from, Subscription: subscription})
+	messages := make([]*message.Message, n)
+	for i := range messages {
+		r := s.Receive(c)
+		require.NoError(s.t, r.Ack(s.t.Context()))
+		messages[i] = r.Message
+	}
+	require.NoError(s.t, c.Close(s.t.Context()))
+	return messages
+}
+
+// Browse returns the ready messages of a queue.
+func (s *Site) Browse(queue message.Destination) []*message.Message {
+	s.t.Helper()
+	var messages []*message.Message
+	for m, err := range s.Client.Browse(s.t.Context(), queue, "") {
+		require.NoError(s.t, err)
+		messages = append(messages, m)
+	}
+	return messages
+}
+
+// Arrived waits until the outbox is empty, if there is a database, and Out has at
+// least n messages ready. It returns the bodies of all.
+func (s *Site) Arrived(n int) []string {
+	s.t.Helper()
+	if s.DB != nil {
+		s.AwaitRelayed()
+	}
+	s.awaitDepth(Out, "", strconv.Itoa(n)+" ready", func(d broker.Depth) bool { return d.Ready >= int64(n) })
+	return Bodies(s.Browse(Out))
+}
+
+// Depth is Admin.Depth.
+func (s *Site) Depth(d message.Destination, subscription string) broker.Depth {
+	s.t.Helper()
+	depth, err := s.Client.Admin().Depth(s.t.Context(), d, subscription)
+	require.NoError(s.t, err)
+	return depth
+}
+
+// Dropped is Admin.Dropped.
+func (s *Site) Dropped(d message.Destination, subscription string) broker.Dropped {
+	s.t.Helper()
+	dropped, err := s.Client.Admin().Dropped(s.t.Context(), d, subscription)
+	require.NoError(s.t, err)
+	return dropped
+}
+
+// AwaitEmpty waits until a queue or subscription holds nothing.
+func (s *Site) AwaitEmpty(d message.Destination, subscription string) {
+	s.t.Helper()
+	s.AwaitDepth(d, subscription, broker.Depth{})
+}
+
+// AwaitDepth waits for a depth.
+func (s *Site) AwaitDepth(d message.Destination, subscription string, want broker.Depth) {
+	s.t.Helper()
+	text := strconv.FormatInt(want.Ready, 10) + " ready, " + strconv.FormatInt(want.InFlight, 10) + " in flight and " +
+		strconv.FormatInt(want.Waiting, 10) + " waiting"
+	s.awaitDepth(d, subscription, text, func(got broker.Depth) bool { return got == want })
+}
+
+// awaitDepth waits on as long as the depth reaches new extremes, so that a slow
+// machine may take its time over a backlog.
+func (s *Site) awaitDepth(d message.Destination, subscription, want string, ok func(broker.Depth) bool) {
+	s.t.Helper()
+	seen, changed := map[int64]bool{}, time.Now()
+	for got := s.Depth(d, subscription); !ok(got); got = s.Depth(d, subscription) {
+		if total := got.Ready + got.InFlight + got.Waiting; !seen[total] {
+			seen[total], changed = true, time.Now()
+		}
+		if time.Since(changed) > Patience {
+			s.t.Fatalf("%s %s is stuck at %+v, and should have %s", d, subscription, got, want)
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+// Shard is the prefix of the Redis keys of a destination's first partition.
+func (s *Site) Shard(d message.Destination) string {
+	return s.Config.Namespace + ":{" + d.Name() + ":0}"
+}
+
+// Mailbox is the prefix of the Redis keys of a queue.
+func (s *Site) Mailbox(queue message.Destination) string { return s.Shard(queue) + ":m:" }
+
+// Lane is the stream of a queue's fresh messages of the default priority.
+func (s *Site) Lane(queue message.Destination) string { return s.Mailbox(queue) + ":4" }
