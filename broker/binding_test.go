@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/broker"
@@ -192,5 +193,43 @@ func TestAPartitionedTopicHasOneExclusiveConsumerAndOneDedupeWindow(t *testing.T
 			r.Send(news, text, message.WithDedupeKey("k", time.Hour))
 		}
 		require.Equal(t, []string{"0"}, c.Drain())
+	})
+}
+
+func TestSubscriptionsAndAPauseCarryOverToNewPartitions(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		r.Subscribe(news, "paused", broker.Durable).Leave()
+		require.NoError(t, r.Admin.Pause(r.Context(), news, "paused"))
+		heard := r.Subscribe(news, "", broker.Broadcast)
+		sender := r.Configured(news, settings{Partitions: 3})
+		for _, text := range numbers(8) {
+			sender.Send(news, text, message.WithGroup(text))
+		}
+		require.Equal(t, broker.Depth{Ready: 8}, r.Depth(news, "paused"))
+		assert.Empty(t, r.Subscribe(news, "paused", broker.Durable).Drain())
+		require.ElementsMatch(t, numbers(8), heard.Drain())
+	})
+}
+
+func TestTheDeadQueueCanBeBoundElsewhere(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		bound := r.Configured(message.DMQ, settings{Name: "graveyard", Partitions: 2})
+		bound.Send(orders, "x")
+		kill(t, bound, orders, "")
+		require.Equal(t, []string{"x"}, r.Browse(message.Queue("graveyard"), ""))
+		require.EqualValues(t, 1, replay(t, bound, ""))
+		require.Equal(t, []string{"x"}, r.Browse(orders, ""))
+	})
+}
+
+func TestReceiveNoWaitLooksIntoPartitionsThatAPeerAdded(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		c := r.Queue(orders)
+		require.Empty(t, c.Drain())
+		sender := r.Configured(orders, settings{Partitions: 3})
+		for _, text := range numbers(4) {
+			sender.Send(orders, text, message.WithGroup(text))
+		}
+		require.ElementsMatch(t, numbers(4), c.Drain())
 	})
 }

@@ -2,7 +2,11 @@ package broker_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -121,4 +125,34 @@ func TestCloseEndsEveryGoroutine(t *testing.T) {
 			require.NoError(t, r.Client.Close(r.Context()))
 		})
 	}
+}
+
+func TestASendThatRacesWithCloseOrItsDeadlineTellsTheTruth(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		closing := r.Peer()
+		var outcomes sync.Map
+		var accepted atomic.Int64
+		var wg sync.WaitGroup
+		for sender := range 8 {
+			wg.Go(func() {
+				var err error
+				for i := 0; !errors.Is(err, broker.ErrClosed); i++ {
+					text := fmt.Sprint(sender, "/", i)
+					if _, err = closing.Client.Send(r.Within(100*time.Microsecond<<(i%18)), orders, text); err == nil {
+						accepted.Add(1)
+					}
+					outcomes.Store(text, err)
+				}
+			})
+		}
+		testenv.Eventually(t, "some sends", func() bool { return accepted.Load() >= 20 })
+		require.NoError(t, closing.Client.Close(r.Context()))
+		wg.Wait()
+		stored := r.Browse(orders, "")
+		for text, outcome := range outcomes.Range {
+			if err, _ := outcome.(error); !errors.Is(err, broker.ErrUnknown) {
+				require.Equal(t, err == nil, slices.Contains(stored, text.(string)), "%s: %v", text, err)
+			}
+		}
+	})
 }

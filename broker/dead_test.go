@@ -142,3 +142,17 @@ func TestReplayKeepsAMessageWhoseSubscriptionHasEnded(t *testing.T) {
 		require.Equal(t, []string{"replayed"}, r.Browse(orders, ""))
 	})
 }
+
+func TestReplayWaitsForRoomAndLeavesWhatNeverDied(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		r = r.Configured(orders, settings{MaxMessages: 1})
+		r.Send(orders, "dead")
+		kill(t, r, orders, "")
+		r.Send(orders, "in the way")
+		r.Send(message.DMQ, "never died")
+		require.EqualValues(t, 1, replay(t, r, ""))
+		c := r.Queue(orders)
+		require.Equal(t, []string{"in the way", "dead"}, []string{c.Text(), c.Text()})
+		require.Equal(t, []string{"never died"}, r.Browse(message.DMQ, ""))
+	})
+}

@@ -3,6 +3,7 @@ package broker_test
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
 	"github.com/eilbote/eilbote/test/conformance/rig"
@@ -151,5 +153,33 @@ func TestABrokerOnlyTransactionPastItsSizeIsRefusedWhole(t *testing.T) {
 		})
 		require.ErrorContains(t, err, "transaction")
 		require.Zero(t, r.Depth(orders, ""))
+	})
+}
+
+func TestALargeMessageEvictsAsManySmallOnesAsItTakes(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, testenv.Redis(t)).Configured(orders, settings{MaxBytes: 50_000, WhenFull: "remove-oldest"})
+	sendAll(t, r, orders, numbers(1000))
+	large := strings.Repeat("x", 49_000)
+	r.Send(orders, large)
+	testenv.Eventually(t, "the queue to be within its limit", func() bool { return r.Depth(orders, "").Ready < 50 })
+	require.Contains(t, r.Browse(orders, ""), large)
+}
+
+func TestATransactionWithoutASourceIsAllOrNothingAtAFullDestination(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		r = r.Configured(bills, settings{MaxMessages: 1})
+		r.Send(bills, "in the way")
+		require.NoError(t, r.Transactions().Run(r.Context(), func(ctx context.Context) error {
+			_, err1 := r.Client.Send(ctx, orders, "order")
+			_, err2 := r.Client.Send(ctx, bills, "bill")
+			return errors.Join(err1, err2)
+		}))
+		require.NoError(t, r.Client.Close(r.Context()))
+
+		successor := r.Peer()
+		require.Equal(t, "order", successor.Queue(orders).Text())
+		c := successor.Queue(bills)
+		require.Equal(t, []string{"in the way", "bill"}, []string{c.Text(), c.Text()})
 	})
 }

@@ -297,3 +297,33 @@ func TestAReceiverDecodesWithTheCodecsItLists(t *testing.T) {
 		require.Equal(t, []order{{7}, {7}}, []order{browsed, received})
 	})
 }
+
+func TestSendAllDoesNotWaitForASlowSource(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		c := r.Queue(orders)
+		sent, err := r.Client.SendAll(r.Context(), orders, func(yield func(*message.Message) bool) {
+			for m := range messages(t, numbers(2)) {
+				require.True(t, yield(m))
+				require.Equal(t, string(m.Body), c.Text())
+			}
+		})
+		require.NoError(t, err)
+		require.Equal(t, 2, sent)
+	})
+}
+
+func TestACommitMatchesTheSubscriptionsAsTheyAreThen(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		peer, in := r.Peer(), r.Queue(orders)
+		peer.Subscribe(news, "ends", broker.Durable).Leave()
+		r.Send(orders, "x")
+		require.NoError(t, r.Transactions().Run(r.Context(), func(ctx context.Context) error {
+			_, err1 := in.Receive(ctx)
+			_, err2 := r.Client.Send(ctx, news, "y")
+			peer.Subscribe(news, "begins", broker.Durable).Leave()
+			return errors.Join(err1, err2, peer.Client.Unsubscribe(r.Context(), news, "ends"))
+		}))
+		require.Equal(t, broker.Depth{Ready: 1}, r.Depth(news, "begins"))
+		require.Zero(t, r.Depth(orders, ""))
+	})
+}

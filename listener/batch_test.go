@@ -129,3 +129,27 @@ func TestABatchWhoseSendsAreTooManyForOneTransactionIsSplit(t *testing.T) {
 	r.AwaitEmpty(orders, "")
 	require.Equal(t, broker.Depth{Ready: 12_000}, r.Depth(bills, ""))
 }
+
+func TestAMessageThatExpiresWhileItsBatchFillsIsLeftOut(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		seen := listenInBatches(r, listener.Batch{Size: 2, Wait: time.Hour}, accept)
+		rig.Outlive(r.Send(orders, "expired", message.WithTTL(200*time.Millisecond)).Expiration)
+		r.SendTexts(orders, "1", "2")
+		require.Equal(t, "1", rig.Next(t, seen)[0])
+		r.AwaitDropped(orders, "", broker.Dropped{Expired: 1})
+	})
+}
+
+func TestAPauseReturnsABatchThatHasNotStarted(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		seen := listenInBatches(r, listener.Batch{Size: 2, Wait: 3 * time.Second}, accept)
+		r.Send(orders, "x")
+		r.AwaitDepth(orders, "", broker.Depth{InFlight: 1})
+		require.NoError(t, r.Admin.Pause(r.Context(), orders, ""))
+		testenv.Eventually(t, "the batch to be let go", func() bool { return r.Depth(orders, "").InFlight == 0 })
+		require.Empty(t, seen)
+		require.NoError(t, r.Admin.Resume(r.Context(), orders, ""))
+		r.Send(orders, "y")
+		require.Equal(t, "x", rig.Next(t, seen)[0])
+	})
+}
