@@ -67,9 +67,10 @@ func TestBrowserReplaysAFailedMessageOnce(t *testing.T) {
 
 func TestBrowserPausesAndLimitsAListener(t *testing.T) {
 	t.Parallel()
-	s := start(t, testenv.Redis(t), console.Config{})
+	shared := broker.Config{URL: testenv.Redis(t), Namespace: testenv.Namespace(t)}
+	s, billing := startWith(t, shared, console.Config{}), startWith(t, shared, console.Config{})
 	var bills atomic.Int64
-	s.subscribe("createBill", func(string) error { bills.Add(1); return nil })
+	container := billing.subscribe("createBill", func(string) error { bills.Add(1); return nil })
 	s.send(newOrders, "order")
 	s.awaitDepth(newOrders, "createBill", broker.Depth{})
 
@@ -107,6 +108,15 @@ func TestBrowserPausesAndLimitsAListener(t *testing.T) {
 	page.WaitText(".listeners .badge", "listening")
 	s.awaitDepth(newOrders, "createBill", broker.Depth{})
 	require.EqualValues(t, 4, bills.Load())
+
+	require.NoError(t, container.Stop(t.Context()))
+	require.NoError(t, billing.client.Close(t.Context()))
+	page.Click(".brand")
+	page.WaitText(".app.gone", `billing\s+not running`)
+	page.WaitText(".mailbox .badge", "no consumer")
+	require.NoError(t, page.Element(".chart svg").Hover())
+	page.WaitText(".legend", `\d\d:\d\d:\d\d`)
+	page.Screenshots("overview")
 }
 
 func TestBrowserShowsMarkupAndEscapesAsText(t *testing.T) {

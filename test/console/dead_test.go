@@ -105,3 +105,27 @@ func TestWhatDiesLaterIsLeftAlone(t *testing.T) {
 		require.Equal(t, []string{later.ID}, s.search(nil).ids())
 	})
 }
+
+func TestADeadQueueOfItsOwnOnAnotherBroker(t *testing.T) {
+	t.Parallel()
+	s := startWith(t, broker.Config{
+		URL:     "embedded",
+		Brokers: map[string]broker.Connection{"archive": {URL: testenv.Redis(t)}},
+		Destinations: map[string]broker.DestinationConfig{
+			"NewOrders": {DeadQueue: "Failed"},
+			"Failed":    {Broker: "archive", Name: "FailedOrders"},
+		},
+	}, console.Config{})
+	s.subscribe("createBill", rejectWithBody)
+	s.send(newOrders, "declined")
+	s.awaitDepth(message.Queue("Failed"), "", broker.Depth{Ready: 1})
+
+	type destination struct {
+		Broker, Name string
+		HoldsDead    bool
+	}
+	state := call[struct{ Destinations []destination }](s, http.MethodGet, "/api/state", "")
+	require.Contains(t, state.Destinations, destination{"archive", "FailedOrders", true})
+	require.Contains(t, state.Destinations, destination{"default", "NewOrders", false})
+	require.Equal(t, 1, s.dead("FailedOrders&broker=archive").Count)
+}

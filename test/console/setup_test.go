@@ -113,11 +113,12 @@ func (h handler) OnMessage(_ context.Context, d *listener.Delivery[*message.Mess
 }
 
 // subscribe listens on NewOrders as the app billing.
-func (s *system) subscribe(subscription string, handle func(body string) error) {
+func (s *system) subscribe(subscription string, handle func(body string) error) *listener.Container {
 	s.t.Helper()
 	activation := listener.Activation{Name: subscription, Destination: newOrders, Subscription: subscription}
 	container, err := listener.New(s.client, listener.Config{App: "billing"}, listener.Bind(handler{activation, handle}))
 	require.NoError(s.t, err)
 	require.NoError(s.t, container.Start(s.t.Context()))
 	s.t.Cleanup(func() { require.NoError(s.t, container.Stop(context.Background())) })
+	return container
 }

@@ -23,10 +23,7 @@ export function duration(ms) {
   return ms < 1000 ? `${Math.round(ms)} ms` : `${Math.floor(ms / 1000)} s`;
 }
 
-export function relative(at, now) {
-  if (Math.abs(at - now) < 1000 || (at > now && at - now < 3000)) return 'now';
-  return at < now ? `${duration(now - at)} ago` : `in ${duration(at - now)}`;
-}
+export const ago = (ms) => (ms < 1000 ? 'now' : `${duration(ms)} ago`);
 
 export const clock = (at) => new Date(at).toLocaleTimeString([], { hourCycle: 'h23' });
 

@@ -43,7 +43,7 @@ function render() {
     state?.readOnly && h('span.badge.quiet', 'read-only'),
     h('span.pulse', { class: error && 'bad' }, error ? 'Offline' : 'Live'),
     state?.signedIn && h('form', { method: 'post', action: 'sign-out' }, h('button.plain', 'Sign out')));
-  patch(byID('outage'), error && h('p.notice.bad', h('strong', error), state && ` These figures are from ${clock(state.now)}.`, ' Trying again…'));
+  patch(byID('outage'), error && h('p.notice.bad', h('strong.block', error), state && `These figures are from ${clock(state.now)}. `, 'Trying again…'));
 }
 
 function navigate() {

@@ -28,7 +28,7 @@ export function pauseButton(m) {
 const periods = { second: 1000, minute: 60_000, hour: 3_600_000 };
 
 export function limitsButton(m) {
-  const number = (name, now) => h('input', { name, type: 'number', min: 0, step: 1, placeholder: `now ${now || 'no limit'}` });
+  const number = (name, now) => h('input', { name, type: 'number', min: 0, step: 1, placeholder: `currently ${now || 'unlimited'}` });
   const send = async (body, done) => {
     await post('limit', address(m), body);
     return `${done} of ${label(m)}.`;

@@ -1,7 +1,7 @@
 // Small pieces that several views share.
 
 import { h } from '../dom.js';
-import { moment, relative } from '../format.js';
+import { ago, moment } from '../format.js';
 import { live } from '../live.js';
 
 export const badge = (condition) => condition && h('span.badge', { class: condition.tone }, condition.text);
@@ -12,7 +12,7 @@ export function tile(title, value, note, { tone, href } = {}) {
 
 export const empty = (title, hint) => h('div.empty', h('strong', title), h('p.muted', hint));
 
-export const when = (at) => h('time', { title: moment(at) }, relative(at, live.state.now));
+export const when = (at) => h('time', { title: moment(at) }, ago(live.state.now - at));
 
 // facts lists pairs of a name and a value, and leaves out those without a value.
 export function facts(pairs) {
