@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/broker"
@@ -39,6 +40,7 @@ func Main(m *testing.M, parallel int) {
 			panic(err)
 		}
 	}
+	logging.Disable() // go-redis reports every failed dial
 	testenv.Main(m)
 }
 
@@ -168,20 +170,15 @@ func Abort(c *listener.Container) {
 }
 
 // Effect stores a body, if the site has a database, and sends it to Out.
-func (s *Site) Effect(ctx context.Context, body string, options ...message.Option) error {
+func (s *Site) Effect(ctx context.Context, body string) error {
 	if s.DB != nil {
 		if err := Insert(ctx, s.DB, body); err != nil {
 			return err
 		}
 	}
-	_, err := s.Client.Send(ctx, Out, body, options...)
+	_, err := s.Client.Send(ctx, Out, body)
 	return err
 }
 
-// Forward is a Handler that has the Effect of its message, in the same group.
-func (s *Site) Forward(ctx context.Context, d *Delivery) error {
-	if d.Group != "" {
-		return s.Effect(ctx, d.Body, message.WithGroup(d.Group))
-	}
-	return s.Effect(ctx, d.Body)
-}
+// Forward is a Handler that has the Effect of its message.
+func (s *Site) Forward(ctx context.Context, d *Delivery) error { return s.Effect(ctx, d.Body) }
