@@ -6,7 +6,8 @@ import "github.com/eilbote/eilbote/internal/engine"
 var (
 	// ErrNoMessage is what ReceiveNoWait returns if no message is ready.
 	ErrNoMessage = engine.ErrNoMessage
-	// ErrFull means that a limit refused the message. Nothing was stored.
+	// ErrFull means that a limit, or Redis's maxmemory, refused the message.
+	// Nothing was stored.
 	ErrFull = engine.ErrFull
 	// ErrInUse means that a consumer stands in the way: of another that cannot
 	// share with it, or of deleting what it consumes.

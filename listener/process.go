@@ -65,7 +65,7 @@ func (l *listener) screen(d *engine.Delivery) (attempt, bool) {
 	if d.IsSettled() {
 		return attempt{}, false
 	}
-	if !d.IsLeased() {
+	if !d.IsLeased() || d.IsPaused() {
 		engine.Settle(d.Unseen())
 		return attempt{}, false
 	}

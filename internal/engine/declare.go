@@ -76,11 +76,27 @@ func (d *destination) configure(ctx context.Context, have, want store.Descriptio
 	}
 	root, _, err := d.link.store.Declare(ctx, d.name, 0, store.Update, want)
 	for partition := 1; partition < want.Partitions && err == nil; partition++ {
-		if _, _, err = d.link.store.Declare(ctx, d.name, partition, store.Create, inherit(root)); err == nil {
+		if err = d.extend(ctx, partition, root); err == nil {
 			_, _, err = d.link.store.Declare(ctx, d.name, partition, store.Update, want)
 		}
 	}
 	return root, err
+}
+
+// extend creates a partition with all the subscriptions of the first, and what an
+// operator has set on them.
+func (d *destination) extend(ctx context.Context, partition int, root store.Description) error {
+	s := d.link.store
+	if _, created, err := s.Declare(ctx, d.name, partition, store.Create, inherit(root, true)); err != nil || !created {
+		return err
+	}
+	_, reports, err := s.Inspect(ctx, store.Mailbox{Shard: s.Shard(d.name, 0)}, true)
+	for _, r := range reports {
+		if len(r.Controls) > 0 && err == nil {
+			err = s.Apply(ctx, store.Mailbox{Shard: s.Shard(d.name, partition), Subscription: r.Subscription}, r.Controls)
+		}
+	}
+	return err
 }
 
 // reshape checks every partition before it changes one. If a message slips in
@@ -122,17 +138,20 @@ func (d *destination) declarePartition(ctx context.Context, partition int, topic
 	if d.remember(0, root); partition >= root.Partitions {
 		return root, errMoved
 	}
-	have, _, err = d.link.store.Declare(ctx, d.name, partition, store.Create, inherit(root))
+	have, _, err = d.link.store.Declare(ctx, d.name, partition, store.Create, inherit(root, false))
 	return have, err
 }
 
-// inherit returns what a new partition takes over from the first.
-func inherit(root store.Description) store.Description {
+// inherit returns what a new partition takes over from the first. One that was
+// lost leaves non-durable subscriptions to their consumers, who must hear of the gap.
+func inherit(root store.Description, nonDurable bool) store.Description {
 	all := root.Subscriptions
 	root.Subscriptions = nil
 	for _, sub := range all {
 		if sub.Mode.IsDurable() {
 			sub.Mode = store.Ahead
+		}
+		if sub.Mode.IsDurable() || nonDurable {
 			root.Subscriptions = append(root.Subscriptions, sub)
 		}
 	}

@@ -82,6 +82,9 @@ func (d *Delivery) Context() context.Context { return d.member.ctx }
 // IsLeased reports whether no other consumer can have the message yet.
 func (d *Delivery) IsLeased() bool { return d.member.isLeased() }
 
+// IsPaused reports whether the mailbox was found paused after this was fetched.
+func (d *Delivery) IsPaused() bool { return d.member.feed.paused.Load() }
+
 // IsSettled reports whether an Ending has been submitted.
 func (d *Delivery) IsSettled() bool { return d.claimed.Load() }
 

@@ -139,10 +139,12 @@ func claim(endings []Ending) bool {
 	return true
 }
 
+// submit returns a job that the caller may keep only if it has given done.
 func submit(endings []Ending, sends []*Outgoing, done chan struct{}) *job {
 	m := endings[0].delivery.member
-	j := &job{done: done, one: [1]unit{{endings: endings, puts: sends, home: m.view}}}
-	j.units = j.one[:]
+	j, _ := spareJobs.Get().(*job)
+	j.one[0] = unit{endings: append(j.oneEnding[:0], endings...), puts: sends, home: m.view}
+	j.units, j.done = j.one[:], done
 	m.feed.target.link.submit(m.Shard, j)
 	return j
 }

@@ -1,6 +1,9 @@
 package engine
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
 
 // The errors that package broker publishes.
 var (
@@ -15,7 +18,7 @@ var (
 )
 
 var (
-	errOutOfMemory = errors.New("the broker is at its maxmemory limit: let consumers catch up, or raise the limit")
+	errOutOfMemory = fmt.Errorf("%w: the broker is at its maxmemory limit: let consumers catch up, or raise the limit", ErrFull)
 	errMoved       = errors.New("the destination's partitions have changed")
 	errLate        = errors.New("the call reached Redis after its deadline")
 	errSkipped     = errors.New("an earlier message was refused")

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/eilbote/eilbote/internal/address"
@@ -43,6 +44,7 @@ type Feed struct {
 	target   target
 	name     string
 	selector *message.Selector
+	paused   atomic.Bool // as of the last fetch
 	pace     pace
 
 	fetching context.Context
@@ -62,6 +64,7 @@ type Feed struct {
 	reserved  int // deliveries that pumps are fetching
 	held      int // deliveries that are not settled
 	returning int // deliveries on their way back; newer ones must not pass them
+	opened    bool
 	gated     bool
 	polls     int
 	serial    int64
@@ -124,10 +127,17 @@ func (f *Feed) open(ctx context.Context) error {
 	if n := f.Limits.Concurrency; n > 0 && n < root.Partitions {
 		return fmt.Errorf("a global concurrency of %d cannot be shared by %d partitions: raise it to %[2]d", n, root.Partitions)
 	}
-	for partition := range root.Partitions {
-		p := f.newPump(partition)
+	f.grow(1)
+	for i := 0; ; i++ {
 		f.mu.Lock()
-		f.pumps = append(f.pumps, p)
+		if f.opened = i == len(f.pumps); f.opened {
+			for _, p := range f.pumps {
+				f.startPump(p)
+			}
+			f.mu.Unlock()
+			return nil
+		}
+		p := f.pumps[i]
 		f.mu.Unlock()
 		err := f.target.link.persist(ctx, p.join)
 		if errors.Is(err, ErrInUse) && f.Listener != "" {
@@ -136,22 +146,16 @@ func (f *Feed) open(ctx context.Context) error {
 			return err
 		}
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, p := range f.pumps {
-		f.startPump(p)
-	}
-	return nil
 }
 
 // startPump is called with f.mu held.
 func (f *Feed) startPump(p *pump) {
-	if f.fetching.Err() == nil {
+	if f.opened && f.fetching.Err() == nil {
 		f.pumping.Go(p.run)
 	}
 }
 
-// grow starts pumps for partitions that were added.
+// grow gives each partition a pump.
 func (f *Feed) grow(partitions int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

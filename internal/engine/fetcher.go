@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"time"
 
@@ -61,7 +62,6 @@ func (x *fetcher) run() error {
 	}
 	f.accept(x.member, &fetch, 0)
 	x.gate = fetch.Gate
-	x.pump.health.set(nil)
 	for {
 		s, err := x.plan()
 		if err != nil {
@@ -70,6 +70,7 @@ func (x *fetcher) run() error {
 		if err := x.do(ctx, s); err != nil {
 			return err
 		}
+		x.pump.health.set(nil)
 	}
 }
 
@@ -96,6 +97,7 @@ func (x *fetcher) plan() (step, error) {
 		if f.turns[0] == p && f.demand() > 0 {
 			break
 		}
+		p.health.set(nil) // with nothing to fetch, having joined is proof enough
 		f.changed.Wait()
 	}
 	s := step{kind: stepTake, count: min(f.demand(), mostPerRead), poll: f.polls}
@@ -148,7 +150,9 @@ func (x *fetcher) read(ctx context.Context, s step) error {
 	if fetch.Rang {
 		x.floor, x.caughtUp = "", false // only a script clears the bell
 	}
-	x.conclude(&fetch, 0)
+	if x.conclude(&fetch, 0); x.caughtUp && len(fetch.Entries) > 0 {
+		runtime.Gosched() // the handler is more urgent than the next wait
+	}
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,11 +31,17 @@ type job struct {
 	deadline int64     // in Redis time, if any
 	expires  time.Time // when to stop trying; zero for a job with endings, which never does
 	done     chan struct{}
-	one      [1]unit // saves most jobs an allocation
 
+	// These save most jobs their allocations.
+	one       [1]unit
+	oneEnding [1]Ending
+
+	pipe   *pipe
 	state  atomic.Int32
 	unsure bool // an earlier call may have applied it
 }
+
+var spareJobs = sync.Pool{New: func() any { return new(job) }}
 
 // The states of a job.
 const (
@@ -58,6 +65,12 @@ func (l *link) submit(shard store.Shard, j *job) {
 	}
 	l.pipesMu.Lock()
 	p := l.pipes[key]
+	if p != nil && !key.settles && p.load.Load() >= busyPipe {
+		key.second = true
+		if other := l.pipes[key]; other == nil || other.load.Load() < p.load.Load() {
+			p = other
+		}
+	}
 	if p == nil {
 		if p = newPipe(l, key); !l.client.spawn(p.run) {
 			l.pipesMu.Unlock()
@@ -67,7 +80,8 @@ func (l *link) submit(shard store.Shard, j *job) {
 		}
 		l.pipes[key] = p
 	}
-	p.queue = append(p.queue, j)
+	p.load.Add(1)
+	j.pipe, p.queue = p, append(p.queue, j)
 	first := len(p.queue) == 1
 	l.pipesMu.Unlock()
 	if first {
@@ -103,6 +117,9 @@ func (l *link) run(ctx context.Context, shard store.Shard, j *job) error {
 }
 
 func (l *link) finish(j *job) {
+	if j.pipe != nil {
+		j.pipe.load.Add(-1)
+	}
 	for i := range j.units {
 		u := &j.units[i]
 		if j.unsure && u.err != nil && !errors.Is(u.err, ErrUnknown) {
@@ -120,6 +137,9 @@ func (l *link) finish(j *job) {
 	}
 	if j.done != nil {
 		close(j.done)
+	} else { // nobody has it any more
+		*j = job{}
+		spareJobs.Put(j)
 	}
 	l.unfinished.Add(-1)
 }

@@ -99,7 +99,7 @@ func (o *Outgoing) pickPartition() {
 
 // isKeyed reports whether the message belongs in one certain partition.
 func (o *Outgoing) isKeyed() bool {
-	return o.envelope.Group != "" || intent.Of(&o.envelope.Message).DedupeKey != ""
+	return o.envelope.IsDead() || o.envelope.Group != "" || intent.Of(&o.envelope.Message).DedupeKey != ""
 }
 
 // header is the message's header as its sender sees it.

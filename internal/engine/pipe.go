@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/eilbote/eilbote/internal/backoff"
@@ -17,13 +18,19 @@ const (
 	callBytes  = 4 << 20
 )
 
-const pipeIdle = time.Minute
+const (
+	pipeIdle = time.Minute
+	// busyPipe is the number of sends from which a second pipe pays: Redis runs one
+	// call while the senders of the other prepare their next messages.
+	busyPipe = 32
+)
 
 // On a cluster each shard has its own pipes. Sends and settles have one each, so
 // that neither waits for the other.
 type pipeKey struct {
 	shard   store.Shard
 	settles bool
+	second  bool // takes sends while the first is busy
 }
 
 // A pipe has one call in flight. A call is whatever was queued during the one
@@ -32,7 +39,8 @@ type pipe struct {
 	link  *link
 	key   pipeKey
 	wake  signal
-	queue []*job // guarded by link.pipesMu
+	load  atomic.Int32 // jobs that are not finished
+	queue []*job       // guarded by link.pipesMu
 
 	sender  store.Sender
 	call    store.Call

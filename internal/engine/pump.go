@@ -122,7 +122,7 @@ func (p *pump) join(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	terms := store.Terms{Topic: v.Topic, Mode: f.Mode, Limits: f.Limits, SQL: f.SQL, Label: f.client.label(f.Listener)}
+	terms := store.Terms{Topic: v.Topic, Partitions: v.Partitions, Mode: f.Mode, Limits: f.Limits, SQL: f.SQL, Label: f.client.label(f.Listener)}
 	if v.Topic {
 		terms.Selector = f.Selector
 	}
@@ -147,9 +147,7 @@ func (p *pump) join(ctx context.Context) error {
 	m := newMember(f, v, name, sent)
 	m.reader = reader
 	p.install(m, created)
-	if p.partition == 0 && p.joined {
-		f.grow(v.Partitions)
-	}
+	f.grow(v.Partitions)
 	p.joined = true
 	return nil
 }
@@ -177,7 +175,6 @@ func (p *pump) install(m *member, created bool) {
 	if tookOver && p.partition == 0 {
 		p.log().Info("taking over")
 		f.client.announce()
-		defer f.grow(m.view.Partitions)
 		for _, other := range pumps[1:] {
 			other.nudge.raise()
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"math/rand/v2"
 
 	"golang.org/x/sync/semaphore"
 
@@ -48,7 +49,7 @@ func (c *Client) SendAll(ctx context.Context, to message.Destination, messages i
 // deliverAll draws the next messages while the last ones are in flight. A slow
 // source delays none of them, and a fast one is held to two calls' worth.
 func deliverAll(ctx context.Context, source iter.Seq2[*Outgoing, error]) (sent int, err error) {
-	const most = 2 * callBytes
+	const most, run = 2 * callBytes, 50
 	size := func(o *Outgoing) int64 { return min(int64(len(o.data)), most) }
 	room, queue := semaphore.NewWeighted(most), make(chan *Outgoing, callUnits/2)
 	drawing, stop := context.WithCancel(ctx)
@@ -57,12 +58,16 @@ func deliverAll(ctx context.Context, source iter.Seq2[*Outgoing, error]) (sent i
 	finished := make(chan error, 1)
 	go func() {
 		var failure error
+		drawn := rand.Uint32()
 		for first := range queue {
 			batch := []*Outgoing{first}
 			for len(batch) < cap(queue) && len(queue) > 0 {
-				o := <-queue
-				if batch = append(batch, o); !o.isKeyed() && o.link.server.IsCluster() {
-					o.spread = first.spread // one call serves one partition
+				batch = append(batch, <-queue)
+			}
+			for _, o := range batch {
+				// On a cluster one call serves one partition, so messages go in runs.
+				if drawn++; !o.isKeyed() && o.link.server.IsCluster() {
+					o.spread = drawn / run
 				}
 			}
 			n := 0

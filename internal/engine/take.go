@@ -155,6 +155,7 @@ func (f *Feed) accept(m *member, fetch *store.Fetch, reserved int) {
 		f.returnBufferLocked() // what was fetched before the gate closed
 	}
 	f.gated = fetch.Gate != store.Open
+	f.paused.Store(fetch.Gate == store.Paused)
 	for i := range deliveries {
 		d := &deliveries[i]
 		f.serial++

@@ -43,21 +43,22 @@ type Put struct {
 }
 
 // A Call is a batch of units under construction. What units have in common is
-// defined once, so that a plain send costs two arguments and an
-// acknowledgement three. The zero value is empty and ready.
+// defined once, so that a plain send costs one argument and an
+// acknowledgement two. The zero value is empty and ready.
 type Call struct {
 	Units, Copies, Bytes int
 
 	count    int
 	defs     []any
 	operands []any
+	command  []any
 	shards   memo[Shard]
 	units    memo[Unit]
 	holds    memo[holdKey]
 	plans    memo[planKey]
 	shapes   map[string]any
 	shape    []byte
-	shapeAt  int
+	starts   []int // of each unit in operands
 }
 
 // A definition is known to the script by its number.
@@ -117,7 +118,8 @@ func (c *Call) Reset() {
 	clear(c.operands)
 	clear(c.shapes)
 	c.Units, c.Copies, c.Bytes, c.count = 0, 0, 0, 0
-	c.defs, c.operands = c.defs[:0], c.operands[:0]
+	c.defs, c.operands, c.starts = c.defs[:0], c.operands[:0], c.starts[:0]
+	clear(c.command)
 	c.shards.reset()
 	c.units.reset()
 	c.holds.reset()
@@ -132,7 +134,7 @@ func (c *Call) Begin(u Unit) {
 		return []any{"unit", string(u.Home), u.Chain, u.Deadline, u.Marker, flag(u.Forced), flag(u.Bounded)}
 	})
 	c.shape = append(c.shape[:0], d.name...)
-	c.shapeAt = len(c.operands)
+	c.starts = append(c.starts, len(c.operands))
 	c.operands = append(c.operands, nil)
 	if marker != "" {
 		c.operands = append(c.operands, marker)
@@ -166,7 +168,7 @@ func (c *Call) Settle(s *Settle) {
 	}
 }
 
-// Put adds a message to the unit.
+// Put adds a message to the unit. It must stay as it is until the call is made.
 func (c *Call) Put(p *Put) {
 	rich := !p.Marks.isPlain() || p.Due != 0 || p.DedupeKey != ""
 	key := planKey{p.Shard, strings.Join(p.Subscriptions, " "), p.Target, p.Marks.Priority, rich}
@@ -183,7 +185,7 @@ func (c *Call) Put(p *Put) {
 		return args
 	})
 	c.shape = append(append(c.shape, ' '), d.name...)
-	c.operands = append(c.operands, p.Data)
+	c.operands = append(c.operands, raw{&p.Data})
 	if rich {
 		c.operands = append(c.operands, p.Marks.encode(), p.Due, p.DedupeKey, p.DedupeUntil)
 	}
@@ -202,6 +204,33 @@ func (c *Call) End() {
 		shape = string(c.shape)
 		c.shapes[string(c.shape)] = shape
 	}
-	c.operands[c.shapeAt] = shape
+	c.operands[c.starts[c.Units]] = shape
 	c.Units++
+}
+
+// raw passes bytes to go-redis without the allocation that boxing a slice takes.
+type raw struct{ bytes *[]byte }
+
+func (r raw) MarshalBinary() ([]byte, error) { return *r.bytes, nil }
+
+// arguments appends the call to the head of a command. Units that all have one
+// shape name it once.
+func (c *Call) arguments(head ...any) []any {
+	uniform := len(c.shapes) == 1 && len(c.operands) > c.Units
+	var shape any = ""
+	if uniform {
+		shape = c.operands[0]
+	}
+	c.command = append(append(append(c.command[:0], head...), shape, c.count), c.defs...)
+	for i, start := range c.starts {
+		end := len(c.operands)
+		if i+1 < len(c.starts) {
+			end = c.starts[i+1]
+		}
+		if uniform {
+			start++
+		}
+		c.command = append(c.command, c.operands[start:end]...)
+	}
+	return c.command
 }

@@ -53,10 +53,8 @@ var errBroken = errors.New("a script failed half-way")
 
 // Commit applies a call, unless Redis's clock has passed the deadline.
 func (s *Store) Commit(ctx context.Context, from Sender, deadline int64, c *Call) (Outcome, error) {
-	command := make([]any, 0, 8+len(c.defs)+len(c.operands))
-	command = append(command, "EVALSHA", commitScript.sha, 2,
-		string(from.Shard)+":sender:"+from.Name, string(from.Shard)+":guard", from.Sequence, deadline, c.count)
-	r, err := s.run(ctx, commitScript, true, append(append(command, c.defs...), c.operands...))
+	r, err := s.run(ctx, commitScript, true, c.arguments("EVALSHA", commitScript.sha, 2,
+		string(from.Shard)+":sender:"+from.Name, string(from.Shard)+":guard", from.Sequence, deadline))
 	if err != nil {
 		return Outcome{}, err
 	}

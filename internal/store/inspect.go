@@ -21,8 +21,9 @@ type MailboxReport struct {
 	Overdue      bool          // upkeep has entries to promote or expire
 	Lanes        []string
 	Paused       bool
-	Limits       Limits // in force
-	Overridden   bool   // an operator set a limit
+	Limits       Limits  // in force
+	Controls     Control // all that an operator has set
+	Overridden   bool    // an operator set a limit
 	Dropped      map[string]int64
 	Consumers    map[string]string // labels by name
 }
@@ -59,6 +60,11 @@ func readReport(r *reply, now int64) MailboxReport {
 	}
 	m.Lanes, m.Dropped = strings.Fields(state["lanes"]), dropped(state)
 	m.Paused, m.Overridden = state["paused"] != "", state["opLimit"] != "" || state["opRate"] != ""
+	for _, field := range []string{"paused", "opLimit", "opRate", "opPer"} {
+		if state[field] != "" {
+			m.Controls = append(m.Controls, field, state[field])
+		}
+	}
 	m.Limits = Limits{int(number(state["limit"])), int(number(state["rate"])), time.Duration(number(state["per"])) * time.Millisecond}
 	m.Consumers = map[string]string{}
 	for member, terms := range r.hash() {

@@ -25,12 +25,13 @@ type Limits struct {
 
 // Terms are what a member asks of its mailbox.
 type Terms struct {
-	Topic    bool
-	Mode     Mode
-	Selector string // of a topic's subscription
-	Limits   Limits
-	SQL      bool   // it commits SQL before it acknowledges
-	Label    string // for people
+	Topic      bool
+	Partitions int
+	Mode       Mode
+	Selector   string // of a topic's subscription
+	Limits     Limits
+	SQL        bool   // it commits SQL before it acknowledges
+	Label      string // for people
 }
 
 // Join adds a member and reports whether its subscription had to be created. It
@@ -40,7 +41,7 @@ func (s *Store) Join(ctx context.Context, m Member, lease time.Duration, t Terms
 	terms := fmt.Sprintf("%s %d %d %d %s",
 		flag(t.Mode == Exclusive), t.Limits.Concurrency, t.Limits.Rate, t.Limits.Per.Milliseconds(), t.Label)
 	r, err := s.write(ctx, joinScript, m.Shard, address.Kind(t.Topic), m.Subscription, string(t.Mode), t.Selector,
-		consumer, m.Name, lease.Milliseconds(), terms, flag(t.SQL), newToken())
+		consumer, m.Name, lease.Milliseconds(), terms, flag(t.SQL), newToken(), max(1, t.Partitions))
 	if err := status(r, err); err != nil {
 		return false, err
 	}

@@ -161,7 +161,7 @@ func (r *reader) Read(ctx context.Context, n int, floor string) (Fetch, error) {
 		return Fetch{}, err
 	}
 	f := r.learn(&reply{values: state.Val()})
-	f.Entries, f.Floor, f.Rang = r.entries(read.Val(), n)
+	f.Entries, f.Floor, f.Rang = r.entries(read.Val(), keys, n)
 	f.Dry = f.Floor == ""
 	return f, r.confirm(ctx, f)
 }
@@ -169,12 +169,12 @@ func (r *reader) Read(ctx context.Context, n int, floor string) (Fetch, error) {
 func (r *reader) Await(ctx context.Context) (bool, error) {
 	read := r.readGroup(ctx, 1, true, nil)
 	_ = r.node.Process(ctx, read)
-	return len(read.Val()) > 0, r.readError(ctx, read.Err())
+	return read.Err() == nil, r.readError(ctx, read.Err())
 }
 
 // readGroup names the bell first. A member that was swept has none, so the read
 // fails before it leases anything.
-func (r *reader) readGroup(ctx context.Context, n int, block bool, keys []string) *redis.XStreamSliceCmd {
+func (r *reader) readGroup(ctx context.Context, n int, block bool, keys []string) *redis.Cmd {
 	args := append(make([]any, 0, 11+2*len(keys)), "XREADGROUP", "GROUP", group, &r.member.Name, "COUNT", n)
 	if block {
 		args = append(args, "BLOCK", blockFor.Milliseconds())
@@ -186,7 +186,7 @@ func (r *reader) readGroup(ctx context.Context, n int, block bool, keys []string
 	for range len(keys) + 1 {
 		args = append(args, ">")
 	}
-	return redis.NewXStreamSliceCmd(ctx, args...)
+	return redis.NewCmd(ctx, args...)
 }
 
 func (r *reader) Scan(ctx context.Context, cursors map[string]string) ([]Entry, int, error) {
@@ -198,48 +198,59 @@ func (r *reader) Scan(ctx context.Context, cursors map[string]string) ([]Entry, 
 	for _, lane := range lanes {
 		args = append(args, cursors[lane])
 	}
-	read := redis.NewXStreamSliceCmd(ctx, args...)
+	read := redis.NewCmd(ctx, args...)
 	_ = r.node.Process(ctx, read)
-	entries, _, _ := r.entries(read.Val(), page)
+	entries, _, _ := r.entries(read.Val(), r.keys, page)
 	return entries, page, r.readError(ctx, read.Err())
 }
 
 func (r *reader) fits(n int) int { return max(1, min(n, int(fetchBytes/(r.big+1)))) }
 
-// entries also returns the first lane that filled its count.
-func (r *reader) entries(streams []redis.XStream, count int) (entries []Entry, full string, rang bool) {
-	for _, stream := range streams {
-		if stream.Stream == r.bell {
-			rang = len(stream.Messages) > 0
-			continue
-		}
-		lane := stream.Stream[strings.LastIndexByte(stream.Stream, ':')+1:]
-		if full == "" && len(stream.Messages) >= count {
-			full = lane
-		}
-		entries = slices.Grow(entries, len(stream.Messages))
-		for _, m := range stream.Messages {
-			data, marks := fieldsOf(m.Values)
-			entries = append(entries, newEntry(lane, m.ID, data, marks))
+// entries reads the reply to XREAD or XREADGROUP by hand, which saves a map for
+// each entry. It also returns the first lane that filled its count.
+func (r *reader) entries(value any, keys []string, count int) (entries []Entry, full string, rang bool) {
+	streams, _ := value.(map[any]any)
+	if list, ok := value.([]any); ok { // RESP2, and miniredis
+		streams = map[any]any{}
+		for pairs := (reply{values: list}); pairs.more(); {
+			pair := pairs.list()
+			key := pair.text()
+			streams[key] = pair.next()
 		}
 	}
-	return entries, full, rang
+	for _, key := range keys {
+		items, _ := streams[key].([]any)
+		lane := key[strings.LastIndexByte(key, ':')+1:]
+		if full == "" && len(items) >= count {
+			full = lane
+		}
+		entries = slices.Grow(entries, len(items))
+		for list := (reply{values: items}); list.more(); {
+			item := list.list()
+			id := item.text()
+			data, marks := fieldsOf(item.list())
+			entries = append(entries, newEntry(lane, id, data, marks))
+		}
+	}
+	bell, _ := streams[r.bell].([]any)
+	return entries, full, len(bell) > 0
 }
 
 // fieldsOf returns an entry's message and marks. The fields of an entry that is
 // not ours become its message.
-func fieldsOf(values map[string]any) (data, marks string) {
-	data, ours := values["m"].(string)
-	marks, marked := values["x"].(string)
-	if ours && (len(values) == 1 || (marked && len(values) == 2)) {
+func fieldsOf(fields *reply) (data, marks string) {
+	if f := fields.values; (len(f) == 2 && f[0] == "m") || (len(f) == 4 && f[0] == "m" && f[2] == "x") {
+		data, _ = f[1].(string)
+		if len(f) == 4 {
+			marks, _ = f[3].(string)
+		}
 		return data, marks
 	}
-	var fields []string
-	for _, field := range slices.Sorted(maps.Keys(values)) {
-		value, _ := values[field].(string)
-		fields = append(fields, field, value)
+	var all []string
+	for fields.more() {
+		all = append(all, fields.text())
 	}
-	return strings.Join(fields, "\n"), ""
+	return strings.Join(all, "\n"), ""
 }
 
 func (r *reader) readError(ctx context.Context, err error) error {

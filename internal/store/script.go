@@ -1,7 +1,7 @@
 package store
 
 import (
-	"crypto/sha1" //nolint:gosec // Redis names a script by its SHA-1
+	"crypto/sha1"
 	"embed"
 	"encoding/hex"
 	"strings"
@@ -39,7 +39,7 @@ type script struct{ source, sha string }
 func load(name string) *script {
 	var source strings.Builder
 	expand(&source, "lua/"+name+".lua", map[string]bool{})
-	sum := sha1.Sum([]byte(source.String())) //nolint:gosec // as above
+	sum := sha1.Sum([]byte(source.String()))
 	return &script{source: source.String(), sha: hex.EncodeToString(sum[:])}
 }
 

@@ -18,6 +18,9 @@ type Dialect struct {
 	// Texts and Numbers select the values of a comma-separated list, for which
 	// their text has one %s.
 	Texts, Numbers string
+	// Among is the test for being one of the values that the query in its %s
+	// selects, in the form that uses an index whatever the statistics say.
+	Among string
 	// IsOutage reports whether an error means that the database is out of reach.
 	IsOutage func(error) bool
 	// IsBusy reports whether another connection's lock was in the way.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/eilbote/eilbote/internal/engine"
 )
@@ -62,13 +63,13 @@ func (t *Tx) commitSQL() error {
 // commitBroker acknowledges, and sends what no outbox has taken. A listener does
 // not wait for that: its next message need not, and nothing it does depends on it.
 func (t *Tx) commitBroker() error {
-	endings := make([]engine.Ending, len(t.deliveries))
-	for i, d := range t.deliveries {
-		endings[i] = d.Acknowledged()
+	endings := make([]engine.Ending, 0, 1)
+	for _, d := range t.deliveries {
+		endings = append(endings, d.Acknowledged())
 	}
 	switch {
 	case t.sql:
-		if wait := engine.SettleAll(endings); t.given == 0 && len(endings) > 0 {
+		if wait := engine.SettleAll(slices.Clone(endings)); t.given == 0 && len(endings) > 0 {
 			wait(t.Context)
 		}
 		return nil

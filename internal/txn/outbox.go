@@ -73,7 +73,8 @@ func (o *outbox) Read(ctx context.Context, target string) (records []store.Recor
 }
 
 func (o *outbox) among() string {
-	return " FROM eilbote_outbox WHERE app = $1 AND target = $2 AND id IN (" + fmt.Sprintf(o.database.dialect.Numbers, "$3") + ")"
+	d := o.database.dialect
+	return " FROM eilbote_outbox WHERE app = $1 AND target = $2 AND id " + fmt.Sprintf(d.Among, fmt.Sprintf(d.Numbers, "$3"))
 }
 
 func (o *outbox) Delete(ctx context.Context, target string, positions []string) error {

@@ -1,18 +1,16 @@
 -- Applies units of work. A unit settles deliveries and stores messages, whole or
 -- not at all. Repeating a call changes nothing and reports the same verdicts.
 --
--- KEYS[1] is the sender's record. ARGV: sequence number, deadline, number of
--- definitions, the definitions, then the units. A unit is its shape, which
--- lists definitions by number, followed by their operands.
+-- KEYS[1] is the sender's record. ARGV: sequence number, deadline, the shape of
+-- all units (empty if they differ), number of definitions, the definitions, then
+-- the units. A shape lists definitions by number. A unit is its shape, unless all
+-- have the same, followed by the operands of those definitions.
 --
 -- Returns a status (ok, late, stale or broken), the time, and then the stale
 -- shards, or the verdicts of refused units and the outboxes written to.
---- @include limits
+--- @include mailbox
 
-local RECORD_LIFE = 60000 -- well past any deadline
-local LONG_OUTBOX = 10000
-local OVERSHOOT = 16 * 1024 * 1024 -- per mailbox, past maxmemory
-local UNCONFIRMED = 2 ^ 52
+local RECORD_LIFE = '60000' -- well past any deadline
 
 local record, seq = KEYS[1], ARGV[1]
 local last = call('GET', record)
@@ -27,68 +25,7 @@ if last then
 end
 if now > tonumber(ARGV[2]) then return { 'late', now } end
 
-local at = 3
-local function arg()
-  at = at + 1
-  return ARGV[at]
-end
-
-local defs, holds, stale, define = {}, {}, { 'stale', now }, {}
-
-function define.shard()
-  local base = arg()
-  local version = arg()
-  local s = call('HMGET', base, 'version', 'maxMessages', 'maxBytes', 'whenFull')
-  if s[1] ~= version then stale[#stale + 1] = base end
-  local shard = { base = base, max_messages = number(s[2]), max_bytes = number(s[3]), when_full = s[4] }
-  shard.limited = shard.max_messages > 0 or shard.max_bytes > 0
-  shard.evicts = shard.limited and (s[4] == 'remove-oldest' or s[4] == 'remove-low-priority')
-  return shard
-end
-
--- Operands: the marker, if marked.
-function define.unit()
-  local a = at
-  at = at + 6
-  return {
-    home = ARGV[a + 1], chain = ARGV[a + 2], deadline = tonumber(ARGV[a + 3]),
-    marked = ARGV[a + 4] == '1', forced = ARGV[a + 5] == '1', bounded = ARGV[a + 6] == '1',
-  }
-end
-
--- Ends entries of one lane. Without a member, they must not be leased.
--- Operands: ID and size; if rich, the marks and when to return (0: never).
-function define.hold()
-  local a = at
-  at = at + 8
-  local rich = ARGV[a + 6] == '1'
-  local h = {
-    hold = true, box = mailbox(ARGV[a + 1], ARGV[a + 2]), lane = ARGV[a + 3], member = ARGV[a + 4],
-    reason = ARGV[a + 5], rich = rich, width = rich and 4 or 2, low = ARGV[a + 7], high = ARGV[a + 8], owned = {}, ended = {},
-  }
-  holds[#holds + 1] = h
-  return h
-end
-
--- Stores messages. Without a shard they go to the outbox, and if the plan has a
--- target they may. Operands: the message; if rich, its marks, due time, dedupe
--- key and the end of the dedupe window.
-function define.plan()
-  local a = at
-  at = at + 5
-  local rich = ARGV[a + 4] == '1'
-  local p = { shard = defs[ARGV[a + 1]], lane = ARGV[a + 2], target = ARGV[a + 3], rich = rich, width = rich and 5 or 1, boxes = {} }
-  for i = 1, tonumber(ARGV[a + 5]) do
-    p.boxes[i] = mailbox(p.shard.base, arg())
-    if not p.boxes[i] then stale[#stale + 1] = p.shard.base end
-  end
-  return p
-end
-
-for i = 1, tonumber(ARGV[3]) do
-  local read = define[arg()]
-  defs[int(i)] = read()
-end
+--- @include definitions
 if #stale > 2 then return stale end
 
 -- The first write tells whether Redis is at maxmemory.
@@ -100,140 +37,101 @@ end
 
 for _, h in ipairs(holds) do
   if h.box and h.member ~= '' then
-    local owned, list = h.owned, pending(lane_key(h.box, h.lane), h.low, h.high, 1000000, h.member)
+    local owned, list = h.owned, pending(lane_key(h.box, h.lane), h.low, h.high, '1000000', h.member)
     for i = 1, #list do owned[list[i][1]] = true end
+    h.last = #list > 0 and list[#list][1]
   end
 end
+
+-- Acknowledging last makes a duplicate, not a loss, of a script that fails.
+local function acknowledge(h)
+  local key, ids = lane_key(h.box, h.lane), h.ended
+  for i = 1, #ids, 500 do call('XACK', key, GROUP, unpack(ids, i, math.min(i + 499, #ids))) end
+  -- Trimming is cheaper than deleting, and the same if nothing before is leased.
+  if #ids >= 16 and h.last and #pending(key, '-', h.last, 1) == 0 then
+    local ms, n = string.match(h.last, '^(%d+)-(%d+)$')
+    return call('XTRIM', key, 'MINID', ms .. '-' .. int(tonumber(n) + 1))
+  end
+  for i = 1, #ids, 500 do call('XDEL', key, unpack(ids, i, math.min(i + 499, #ids))) end
+end
+
+local argc, uniform = #ARGV, ARGV[3] ~= '' and parse_shape(ARGV[3])
+
+-- Most calls are many units of one shape that nothing can refuse, with messages
+-- that are simply appended. They need none of the code below, not even loaded.
+local function is_plain()
+  if not uniform or out_of_memory or uniform.unit.marked or uniform.unit.deadline > 0 or #uniform.steps > 2 then return false end
+  for i, step in ipairs(uniform.steps) do
+    if step.rich then return false end
+    if step.hold then
+      if i > 1 or step.member == '' or step.reason ~= '' then return false end
+      local owned = step.owned
+      for a = at, argc, uniform.width do
+        if not owned[ARGV[a]] then return false end
+      end
+    elseif i < #uniform.steps or #step.boxes == 0 or step.shard.limited then
+      return false
+    elseif step.target ~= '' and call('HEXISTS', uniform.unit.home .. ':out', step.target) == 1 then
+      return false
+    end
+  end
+  for _, box in ipairs(box_list) do
+    if box.over > 0 or (box.due > 0 and box.due < now) then return false end
+  end
+  return uniform.width > 0
+end
+
+if is_plain() then
+  local width, last = uniform.width, uniform.steps[#uniform.steps]
+  local count = (argc - at + 1) / width
+  for _, box in ipairs(last.boxes or {}) do
+    local key, bytes, big = lane_key(box, last.lane), 0, box.big
+    for a = at + width - 1, argc, width do
+      local m = ARGV[a]
+      call('XADD', key, '*', 'm', m)
+      bytes = bytes + #m
+      if #m > big then big = #m end
+    end
+    box.bytes = box.bytes + bytes
+    box.came = box.came + count
+    box.big = big
+    box.stirred = true
+  end
+  local h = holds[1]
+  if h then
+    local ids, n, bytes = h.ended, 0, 0
+    for a = at, argc, width do
+      n = n + 1
+      ids[n] = ARGV[a]
+      bytes = bytes + tonumber(ARGV[a + 1])
+    end
+    h.box.bytes = h.box.bytes - bytes
+    h.box.went = h.box.went + count
+    h.box.stirred = true
+    acknowledge(h)
+  end
+  for _, box in ipairs(box_list) do save(box) end
+  call('SET', record, seq .. ' ', 'PX', RECORD_LIFE)
+  return { 'ok', now }
+end
+
+--- @include units
+local UNCONFIRMED = 2 ^ 52
+
 for _, box in ipairs(box_list) do
   promote(box)
   if not out_of_memory then box.over = 0 end
 end
 
-local function is_repeat(p, a)
-  return p.rich and ARGV[a + 3] ~= '' and number(call('ZSCORE', p.shard.base .. ':dedupe', ARGV[a + 3])) > now
-end
-
-local function full_mailbox(p, a)
-  if not p.shard.limited or is_repeat(p, a) then return nil end
-  for _, box in ipairs(p.boxes) do
-    if not has_room(p.shard, box, #ARGV[a]) then return box end
-  end
-  return nil
-end
-
-local function is_unleased(h, id)
-  return h.box and (h.lane == 'a' or not is_leased(lane_key(h.box, h.lane), id)) and load_entry(h.box, h.lane, id) ~= nil
-end
-
--- Past maxmemory only settles go on, and they may add little more than they free.
-local function fits_memory(steps, a)
-  local growth, source = 0, nil
-  for _, step in ipairs(steps) do
-    if step.hold then
-      source = step.box
-      growth = growth - tonumber(ARGV[a + 1])
-    else
-      growth = growth + #ARGV[a] * math.max(1, #step.boxes)
-    end
-    a = a + step.width
-  end
-  if not source or (growth > 0 and source.over + growth > OVERSHOOT) then return false end
-  source.over = math.max(0, source.over + growth)
-  return true
-end
-
-local function refusal(unit, steps, first)
-  local a = first
-  for i = 1, #steps do
-    local step = steps[i]
-    if step.hold then
-      if not (step.owned[ARGV[a]] or (step.member == '' and is_unleased(step, ARGV[a]))) then return 'gone' end
-    elseif step.target == '' then
-      local box = step.shard.limited and full_mailbox(step, a)
-      if box then return 'full ' .. box.sub end
-    elseif unit.bounded and backlog(unit.home, step.target).length >= LONG_OUTBOX then
-      return 'backlog ' .. step.target
-    end
-    a = a + step.width
-  end
-  if out_of_memory and not unit.forced and not fits_memory(steps, first) then return 'memory' end
-  return nil
-end
-
-local function settle(h, a)
-  local box, id = h.box, ARGV[a]
-  if h.reason ~= '' then count_drop(box.key, h.reason) end
-  if h.member == '' then
-    local e = load_entry(box, h.lane, id)
-    return e and remove(box, h.lane, id, e)
-  end
-  h.owned[id] = nil
-  h.ended[#h.ended + 1] = id
-  if not h.rich then return account_end(box, tonumber(ARGV[a + 1])) end
-  local due, e = tonumber(ARGV[a + 3]), new_entry('', ARGV[a + 2], h.lane)
-  unindex(box, e, h.lane, id)
-  local stored = due > 0 and load_entry(box, h.lane, id)
-  if stored then
-    e.m = stored.m
-    box.stirred = true
-    if due < now then send_back(box, h.lane, e) else schedule(box, e, due) end
-    return
-  end
-  if due > 0 then count_drop(box.key, 'lost') end
-  account_end(box, tonumber(ARGV[a + 1]))
-  if e.group ~= '' then advance_group(box, e.group) end
-end
-
-local function store(unit, p, a)
-  local m, shard = ARGV[a], p.shard
-  if p.target ~= '' then
-    p.backlog = p.backlog or backlog(unit.home, p.target)
-    if not shard or p.backlog.length > 0 or full_mailbox(p, a) then return forward(unit.home, p.target, m) end
-  end
-  local e, due = nil, 0
-  if p.rich then
-    if is_repeat(p, a) then return count_drop(shard.base, 'duplicate') end
-    if ARGV[a + 3] ~= '' then call('ZADD', shard.base .. ':dedupe', ARGV[a + 4], ARGV[a + 3]) end
-    e = new_entry(m, ARGV[a + 1], p.lane)
-    due = tonumber(ARGV[a + 2])
-  end
-  local size, list = #m, p.boxes
-  if #list == 0 then count_drop(shard.base, 'unrouted') end
-  for i = 1, #list do
-    local box, aside = list[i], nil
-    if not e then
-      call('XADD', box.keys[p.lane] or lane_key(box, p.lane), '*', 'm', m)
-      box.stirred = true
-    elseif due >= now then
-      aside = schedule(box, e, due)
-    else
-      aside = admit(box, e)
-    end
-    box.bytes = box.bytes + size
-    box.came = box.came + 1
-    if size > box.big then box.big = size end
-    if shard.evicts then evict(shard, box, m, aside) end
-  end
-end
-
-local shapes = {}
-local function parse_shape(text)
-  local names = words(text)
-  local shape = { unit = defs[names[1]], steps = {}, width = 0 }
-  for i = 2, #names do
-    shape.steps[i - 1] = defs[names[i]]
-    shape.width = shape.width + defs[names[i]].width
-  end
-  shapes[text] = shape
-  return shape
-end
-
-local verdicts, broken_chains, position, argc = {}, {}, 0, #ARGV
-local a = at + 1
+local shapes, verdicts, broken_chains, position, a = {}, {}, {}, 0, at
 while a <= argc do
-  local shape = shapes[ARGV[a]] or parse_shape(ARGV[a])
+  local shape = uniform
+  if not shape then
+    shapes[ARGV[a]] = shapes[ARGV[a]] or parse_shape(ARGV[a])
+    shape = shapes[ARGV[a]]
+    a = a + 1
+  end
   local unit, steps, marker = shape.unit, shape.steps, nil
-  a = a + 1
   if unit.marked then
     marker = ARGV[a]
     a = a + 1
@@ -259,13 +157,8 @@ while a <= argc do
   position = position + 1
 end
 
--- Acknowledging last makes a duplicate, not a loss, of a script that fails.
 for _, h in ipairs(holds) do
-  for i = 1, #h.ended, 500 do
-    local key, j = lane_key(h.box, h.lane), math.min(i + 499, #h.ended)
-    call('XACK', key, GROUP, unpack(h.ended, i, j))
-    call('XDEL', key, unpack(h.ended, i, j))
-  end
+  if #h.ended > 0 then acknowledge(h) end
 end
 finish()
 

@@ -28,6 +28,10 @@ if (created or how == 'update') and kind == ARGV[3] then
     -- Once a consumer has joined, its selector counts.
     local mode = subscription(base, ARGV[i])
     if not mode or mode == 'ahead' then set('sub:' .. ARGV[i], ARGV[i + 1]) end
+    if not mode and not is_durable(subscription(base, ARGV[i])) then
+      -- A stand-in keeps it from being swept before its consumers have come over.
+      call('ZADD', create_mailbox(base, ARGV[i]).key .. ':members', int(now + 10000), 'expected.0')
+    end
   end
 end
 for _, sub in ipairs(subscriptions(base)) do

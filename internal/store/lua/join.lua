@@ -1,13 +1,14 @@
 -- Makes a member of a mailbox, and creates the subscription if need be.
 --
 -- ARGV: expected kind, subscription, mode, selector, consumer, member, lease,
--- terms, whether it commits SQL, new version. Returns "stale", "taken" and the
--- reason, or "ok" and whether the subscription is new.
+-- terms, whether it commits SQL, new version, expected partitions.
+-- Returns "stale", "taken" and the reason, or "ok" and whether the subscription is new.
 --- @include members
 --- @include subscriptions
 
 local base, kind, sub, mode, selector, consumer, member = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6]
-if call('HGET', base, 'kind') ~= kind then return { 'stale' } end
+local shape = call('HMGET', base, 'kind', 'partitions')
+if shape[1] ~= kind or shape[2] ~= ARGV[11] then return { 'stale' } end
 pass_maxmemory()
 
 local stored_mode, stored_selector = subscription(base, sub)

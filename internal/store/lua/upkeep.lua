@@ -28,7 +28,6 @@ local function heal(box)
     end
   elseif box.bytes ~= 0 then
     box.bytes = 0
-    box.dirty = true
   end
 end
 

@@ -17,7 +17,7 @@ local now = math.floor(micros / 1000)
 -- tostring would keep only 14 digits.
 local function int(n) return string.format('%d', n) end
 
-local function number(text) return tonumber(text or '') or 0 end
+local function number(text) return text and tonumber(text) or 0 end
 
 local function failed(reply)
   return reply == nil or (type(reply) == 'table' and reply.err ~= nil)

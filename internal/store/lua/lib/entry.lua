@@ -1,4 +1,4 @@
---- @include mailbox
+--- @include lanes
 -- An entry is a message m, which Lua never parses, and its marks x:
 --   priority deliveries attempts losses expiration flags group
 -- The flags are r (returned), d (in doubt: SQL work may have committed) and
@@ -84,7 +84,6 @@ local function set_aside(box, e)
   if e.x == '' then write_marks(e) end
   call('HSET', box.key .. ':aside', id, e.x .. '|' .. e.m)
   index(box, e, 'a', id)
-  box.dirty = true
   return id
 end
 

@@ -72,7 +72,6 @@ local function promote(box)
     end
   end
   box.due = first_score(key)
-  box.dirty = true
 end
 
 -- Drops what has expired. A leased entry is left to its holder.
@@ -91,7 +90,6 @@ local function expire(box)
     end
   end
   box.expiry = first_score(key)
-  box.dirty = true
 end
 
 -- Ends every script that may have changed a mailbox.

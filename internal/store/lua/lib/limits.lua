@@ -52,7 +52,7 @@ end
 -- Evicts until the mailbox is within its limits again. What is ready goes
 -- first, then what is scheduled, then the newcomer if it waits behind its group.
 local function evict(shard, box, newcomer, aside)
-  for _ = 1, 100 do
+  for _ = 1, 1000 do -- the next send goes on if that is not enough
     if not exceeds(shard, box, 0, 0) then return end
     local lane, id, e = victim_in_lanes(shard, box, newcomer)
     if not e then

@@ -7,12 +7,13 @@ local boxes, box_list = {}, {}
 local function mailbox(base, sub)
   local key = base .. ':m:' .. sub
   if boxes[key] then return boxes[key] end
-  local s = call('HMGET', key, 'lanes', 'bytes', 'in', 'out', 'big', 'due', 'expiry', 'waiting', 'sql', 'over')
+  local s = call('HMGET', key, 'lanes', 'bytes', 'in', 'out', 'big', 'due', 'expiry', 'over', 'waiting', 'sql')
   if not s[1] then return nil end
   local box = {
-    base = base, sub = sub, key = key, lanes = s[1], keys = {},
+    base = base, sub = sub, key = key, lanes = s[1], keys = {}, stored = s,
     bytes = number(s[2]), came = number(s[3]), went = number(s[4]), big = number(s[5]),
-    due = number(s[6]), expiry = number(s[7]), waiting = s[8] or '', sql = s[9] == '1', over = number(s[10]),
+    due = number(s[6]), expiry = number(s[7]), over = number(s[8]), waiting = s[9] or '', sql = s[10] == '1',
+    stirred = false, alarm = false,
   }
   boxes[key] = box
   box_list[#box_list + 1] = box
@@ -52,37 +53,6 @@ local function pending(key, ...)
   return reply or {}
 end
 
-local function is_leased(key, id) return #pending(key, id, id, 1) > 0 end
-
-local function count_leased(box)
-  local n = 0
-  for _, lane in ipairs(words(box.lanes)) do n = n + (pending(lane_key(box, lane))[1] or 0) end
-  return n
-end
-
-local function count_in_lanes(box)
-  local n = 0
-  for _, lane in ipairs(words(box.lanes)) do n = n + call('XLEN', lane_key(box, lane)) end
-  return n
-end
-
-local function count_all(box) return count_in_lanes(box) + call('HLEN', box.key .. ':aside') end
-
--- The ID up to which a lane has been handed out.
-local function handed_out(key)
-  local groups = redis.pcall('XINFO', 'GROUPS', key)
-  local info = not failed(groups) and groups[1] or {}
-  for i = 1, #info, 2 do
-    if info[i] == 'last-delivered-id' then return info[i + 1] end
-  end
-  return '0-0'
-end
-
-local function unread(key, count) return call('XRANGE', key, '(' .. handed_out(key), '+', 'COUNT', count) end
-
--- How many of this mailbox's entries may be read at once.
-local function fits(box, count) return math.max(1, math.min(count, math.floor(8000000 / (box.big + 1)))) end
-
 local function bell_key(box, member) return box.key .. ':bell:' .. member end
 
 -- Wakes a member that is blocked on its bell. The next take clears the bell.
@@ -98,11 +68,23 @@ local function save(box)
   elseif box.stirred and box.waiting ~= '' then
     for _, member in ipairs(words(box.waiting)) do ring(box, member) end
   end
-  if box.alarm or box.stirred then box.waiting = '' elseif not box.dirty then return end
   if box.bytes <= 0 then
     box.bytes = 0
     box.big = 0
   end
-  call('HSET', box.key, 'bytes', int(box.bytes), 'in', int(box.came), 'out', int(box.went), 'big', int(box.big),
-    'due', int(box.due), 'expiry', int(box.expiry), 'waiting', box.waiting, 'over', int(box.over))
+  local changes, n = {}, 0
+  local names = { 'bytes', 'in', 'out', 'big', 'due', 'expiry', 'over' }
+  local values = { box.bytes, box.came, box.went, box.big, box.due, box.expiry, box.over }
+  for i = 1, #names do
+    if values[i] ~= number(box.stored[i + 1]) then
+      changes[n + 1] = names[i]
+      changes[n + 2] = int(values[i])
+      n = n + 2
+    end
+  end
+  if n > 0 then call('HSET', box.key, unpack(changes)) end
+  if (box.alarm or box.stirred) and box.waiting ~= '' then
+    box.waiting = ''
+    call('HDEL', box.key, 'waiting')
+  end
 end

@@ -1,0 +1,112 @@
+--- @include limits
+-- Checks and applies one unit of a commit. An operand's place in ARGV is a.
+
+local LONG_OUTBOX = 10000
+local OVERSHOOT = 16 * 1024 * 1024 -- per mailbox, past maxmemory
+
+local function is_repeat(p, a)
+  return p.rich and ARGV[a + 3] ~= '' and number(call('ZSCORE', p.shard.base .. ':dedupe', ARGV[a + 3])) > now
+end
+
+local function full_mailbox(p, a)
+  if not p.shard.limited or is_repeat(p, a) then return nil end
+  for _, box in ipairs(p.boxes) do
+    if not has_room(p.shard, box, #ARGV[a]) then return box end
+  end
+  return nil
+end
+
+local function is_unleased(h, id)
+  return h.box and (h.lane == 'a' or not is_leased(lane_key(h.box, h.lane), id)) and load_entry(h.box, h.lane, id) ~= nil
+end
+
+-- Past maxmemory only settles go on, and they may add little more than they free.
+local function fits_memory(steps, a)
+  local growth, source = 0, nil
+  for _, step in ipairs(steps) do
+    if step.hold then
+      source = step.box
+      growth = growth - tonumber(ARGV[a + 1])
+    else
+      growth = growth + #ARGV[a] * math.max(1, #step.boxes)
+    end
+    a = a + step.width
+  end
+  if not source or (growth > 0 and source.over + growth > OVERSHOOT) then return false end
+  source.over = math.max(0, source.over + growth)
+  return true
+end
+
+local function refusal(unit, steps, first)
+  local a = first
+  for i = 1, #steps do
+    local step = steps[i]
+    if step.hold then
+      if not (step.owned[ARGV[a]] or (step.member == '' and is_unleased(step, ARGV[a]))) then return 'gone' end
+    elseif step.target == '' then
+      local box = step.shard.limited and full_mailbox(step, a)
+      if box then return 'full ' .. box.sub end
+    elseif unit.bounded and backlog(unit.home, step.target).length >= LONG_OUTBOX then
+      return 'backlog ' .. step.target
+    end
+    a = a + step.width
+  end
+  if out_of_memory and not unit.forced and not fits_memory(steps, first) then return 'memory' end
+  return nil
+end
+
+local function settle(h, a)
+  local box, id = h.box, ARGV[a]
+  if h.reason ~= '' then count_drop(box.key, h.reason) end
+  if h.member == '' then
+    local e = load_entry(box, h.lane, id)
+    return e and remove(box, h.lane, id, e)
+  end
+  h.owned[id] = nil
+  h.ended[#h.ended + 1] = id
+  if not h.rich then return account_end(box, tonumber(ARGV[a + 1])) end
+  local due, e = tonumber(ARGV[a + 3]), new_entry('', ARGV[a + 2], h.lane)
+  unindex(box, e, h.lane, id)
+  local stored = due > 0 and load_entry(box, h.lane, id)
+  if stored then
+    e.m = stored.m
+    box.stirred = true
+    if due < now then send_back(box, h.lane, e) else schedule(box, e, due) end
+    return
+  end
+  if due > 0 then count_drop(box.key, 'lost') end
+  account_end(box, tonumber(ARGV[a + 1]))
+  if e.group ~= '' then advance_group(box, e.group) end
+end
+
+local function store(unit, p, a)
+  local m, shard = ARGV[a], p.shard
+  if p.target ~= '' then
+    p.backlog = p.backlog or backlog(unit.home, p.target)
+    if not shard or p.backlog.length > 0 or full_mailbox(p, a) then return forward(unit.home, p.target, m) end
+  end
+  local e, due = nil, 0
+  if p.rich then
+    if is_repeat(p, a) then return count_drop(shard.base, 'duplicate') end
+    if ARGV[a + 3] ~= '' then call('ZADD', shard.base .. ':dedupe', ARGV[a + 4], ARGV[a + 3]) end
+    e = new_entry(m, ARGV[a + 1], p.lane)
+    due = tonumber(ARGV[a + 2])
+  end
+  local size, list = #m, p.boxes
+  if #list == 0 then count_drop(shard.base, 'unrouted') end
+  for i = 1, #list do
+    local box, aside = list[i], nil
+    if not e then
+      call('XADD', box.keys[p.lane] or lane_key(box, p.lane), '*', 'm', m)
+      box.stirred = true
+    elseif due >= now then
+      aside = schedule(box, e, due)
+    else
+      aside = admit(box, e)
+    end
+    box.bytes = box.bytes + size
+    box.came = box.came + 1
+    if size > box.big then box.big = size end
+    if shard.evicts then evict(shard, box, m, aside) end
+  end
+end
