@@ -89,6 +89,7 @@ func TestBrowserPausesAndLimitsAListener(t *testing.T) {
 	page.WaitText(".tile", `^Ready\s+3\s`)
 	page.WaitText(".findings", "paused with 3 messages")
 	page.WaitText(".key.ready", "3")
+	page.WaitText(".preview", "order")
 	page.Screenshots("mailbox")
 	require.EqualValues(t, 1, bills.Load())
 

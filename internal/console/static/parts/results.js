@@ -2,12 +2,14 @@
 
 import { get } from '../api.js';
 import { h } from '../dom.js';
-import { count, plural } from '../format.js';
+import { clock, count, plural } from '../format.js';
 import { label } from '../model.js';
 import { messageRow } from './message.js';
 import { empty } from './widgets.js';
 
 const mostListed = 200;
+
+const asOf = () => `as of ${clock(Date.now())}`;
 
 function nothing(query, found) {
   if (found.partial.length > 0) return empty('Nothing found so far', 'The search did not reach every message.');
@@ -15,7 +17,8 @@ function nothing(query, found) {
     return empty('No queue or subscription holds this message',
       'It was handled, expired or was dropped, or it is still in its sender’s outbox.');
   }
-  return found.scanned > 0 ? empty('No message matches', `Looked at ${plural(found.scanned, 'message')}.`) : empty('No messages', 'Nothing waits here.');
+  return found.scanned > 0 ? empty('No message matches', `Looked at ${plural(found.scanned, 'message')}, ${asOf()}.`)
+    : empty('No messages', `Nothing waits here, ${asOf()}.`);
 }
 
 // results stops searching when the signal aborts. After a replay or a drop it
@@ -38,8 +41,8 @@ export function results(signal, changed) {
       found.messages.length === 0 ? nothing(query, found) : [
         found.messages.map((m) => messageRow(m, options)),
         h('footer.muted', found.more
-          ? [`The first ${count(found.messages.length)} matches.`, more]
-          : `${count(found.messages.length)} of ${plural(found.scanned, 'message')}.`),
+          ? [`The first ${count(found.messages.length)} matches, ${asOf()}.`, more]
+          : `${count(found.messages.length)} of ${plural(found.scanned, 'message')}, ${asOf()}.`),
       ],
     ];
   }

@@ -56,9 +56,15 @@ export function mailbox(query, signal) {
   const at = address({ broker: 'default', name: '', subscription: '', ...query });
   const [top, cards] = [h('div.stack'), h('div.halves')];
   const [graphs, list] = [charts(), results(signal)];
+  let selector = '';
+  let wasEmpty = false;
+  const search = (values) => {
+    ({ selector } = values);
+    list.search({ ...at, selector });
+  };
   const rest = h('div.stack', graphs.element, cards,
-    h('section.card', h('header', h('h2', 'Messages'), selectorForm('', ({ selector }) => list.search({ ...at, selector }))), list.element));
-  list.search(at);
+    h('section.card', h('header', h('h2', 'Messages'), selectorForm(selector, search)), list.element));
+  search({ selector });
   return {
     element: h('div.stack', top, rest),
     update(state) {
@@ -66,6 +72,9 @@ export function mailbox(query, signal) {
       rest.hidden = !m;
       patch(top, m ? heading(m) : h('section.card', empty(`There is no ${label(at)}`, 'It was deleted, or it ended with its last consumer.')));
       if (!m) return;
+      // An empty list has nothing that an update could disturb.
+      if (wasEmpty && held(m) > 0 && !list.element.querySelector('.message')) search({ selector });
+      wasEmpty = held(m) === 0;
       patch(cards, consumersCard(state, m), settingsCard(m));
       graphs.update([m], state.now);
     },
