@@ -11,7 +11,7 @@ import (
 	"github.com/eilbote/eilbote/internal/scaffold"
 )
 
-func (a *app) newService() *cobra.Command {
+func (a *app) newCommand() *cobra.Command {
 	options := scaffold.Options{Output: os.Stderr}
 	cmd := &cobra.Command{
 		Use: "new NAME", Short: "Create a service with a handler, a database, a test and a Makefile",
