@@ -9,6 +9,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 
+	"github.com/eilbote/eilbote/console"
 	"github.com/eilbote/eilbote/examples/internal/system"
 	"github.com/eilbote/eilbote/message"
 )
@@ -32,6 +33,7 @@ func routes(services *system.System) (http.Handler, error) {
 	mux := http.NewServeMux()
 	mux.Handle("/", http.FileServerFS(files))
 	mux.Handle("/shop/", http.StripPrefix("/shop", httputil.NewSingleHostReverseProxy(shop)))
+	mux.Handle("/console/", http.StripPrefix("/console", console.Handler(services.Client, console.Config{})))
 	mux.HandleFunc("GET /state", c.state)
 	mux.HandleFunc("POST /billing/stop", c.flip(services.Billing.Stop))
 	mux.HandleFunc("POST /billing/start", c.flip(services.Billing.Start))
