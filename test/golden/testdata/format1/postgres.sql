@@ -1,0 +1,4 @@
+INSERT INTO eilbote_schema (version, oldest_reader, database_id) OVERRIDING SYSTEM VALUE VALUES ('1', '1', 'ZLJLG7GD3NZUHZ4SNYZV7VV6GN');
+INSERT INTO eilbote_inbox (app, mailbox, message_key, handled_at) OVERRIDING SYSTEM VALUE VALUES ('golden', 'queue:Work', '01MAP2ERN7QRSH39YXDA8KW6NN', '1798184592981');
+INSERT INTO eilbote_outbox (id, app, target, created_at, message) OVERRIDING SYSTEM VALUE VALUES ('1', 'golden', 'queue:From-postgres', '1798184592982', '\x010401a2ac2766560317202ae749c8084a9d020e7146726f6d2d706f7374677265730a01020061727269766564');
+INSERT INTO eilbote_outbox (id, app, target, created_at, message) OVERRIDING SYSTEM VALUE VALUES ('2', 'golden', 'queue:From-postgres', '1798184592994', '\x010401a2ac276662a8cf49aa1aa1d7f7ba5c020e7146726f6d2d706f7374677265730a01020077616974696e67');
