@@ -1,0 +1,73 @@
+package integration_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eilbote/eilbote/test/integration/pgxqueries"
+	"github.com/eilbote/eilbote/test/integration/stdqueries"
+	"github.com/eilbote/eilbote/tx/postgres"
+)
+
+func TestSqlcInAHandler(t *testing.T) {
+	onBrokers(t, func(_ *testing.T, s *site) {
+		db := s.db
+		queries := stdqueries.New(db)
+		s.checkHandler(queries.CreateBill)
+	})
+}
+
+func TestSqlcForPgxInAHandler(t *testing.T) {
+	onBrokers(t, func(_ *testing.T, s *site) {
+		db := s.db
+		queries := pgxqueries.New(postgres.NewPgx(db))
+		s.checkHandler(queries.CreateBill)
+	})
+}
+
+func TestSqlcInItsOwnTransaction(t *testing.T) {
+	onBrokers(t, func(_ *testing.T, s *site) {
+		db, manager, client, queries := s.db, s.manager, s.client, stdqueries.New(s.db)
+		s.checkOwnTransaction(func(ctx context.Context, order string, charge func() error) error {
+			own, err := db.DB().BeginTx(ctx, nil)
+			if err != nil {
+				return err
+			}
+			defer func() { _ = own.Rollback() }()
+			if err := queries.WithTx(own).CreateBill(ctx, order); err != nil {
+				return err
+			}
+			if _, err := client.Send(manager.Join(ctx, own), Billed, order); err != nil {
+				return err
+			}
+			if err := charge(); err != nil {
+				return err
+			}
+			return own.Commit()
+		})
+	})
+}
+
+func TestSqlcReadsItsOwnWrites(t *testing.T) {
+	type reader interface {
+		CreateBill(ctx context.Context, order string) error
+		CountBills(ctx context.Context) (int64, error)
+		ListBills(ctx context.Context) ([]string, error)
+	}
+	s := onRedis(t)
+	for _, queries := range []reader{stdqueries.New(s.db), pgxqueries.New(postgres.NewPgx(s.db))} {
+		require.ErrorIs(t, s.manager.Run(t.Context(), func(ctx context.Context) error {
+			require.NoError(t, queries.CreateBill(ctx, "declined"))
+			inside, err := queries.ListBills(ctx)
+			require.NoError(t, err)
+			require.Equal(t, []string{"declined"}, inside)
+			outside, err := queries.CountBills(t.Context())
+			require.NoError(t, err)
+			require.Zero(t, outside)
+			return errDeclined
+		}), errDeclined)
+	}
+	s.requireBilled()
+}
