@@ -73,8 +73,11 @@ func (l *listener) fail(d *engine.Delivery, err error) {
 	if retry, ok := errors.AsType[*RetryAfterError](err); ok {
 		wait = clamp(retry.Wait)
 	}
-	if _, rejected := errors.AsType[*RejectError](err); rejected {
+	if rejection, ok := errors.AsType[*RejectError](err); ok {
 		reason = engine.Rejected
+		if rejection.Cause != nil && err.Error() == rejection.Error() {
+			err = rejection.Cause // the reason says the rest
+		}
 	} else if errors.Is(err, message.ErrMalformed) {
 		reason = engine.Malformed
 	} else if l.isLast(d, attempt) {

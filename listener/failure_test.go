@@ -51,7 +51,7 @@ func TestAHugeErrorIsCutSoThatTheDeadMessageCanBeForwarded(t *testing.T) {
 			return listener.Reject(errors.New(strings.Repeat("ü", 100_000)))
 		})
 		r.Send(bills, r.Queue(message.DMQ).Take())
-		require.Equal(t, []string{"x"}, r.Browse(bills, "deadError LIKE 'rejected: üü%ü…'"))
+		require.Equal(t, []string{"x"}, r.Browse(bills, "deadError LIKE 'üü%ü…'"))
 	})
 }
 

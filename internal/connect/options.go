@@ -28,6 +28,10 @@ const (
 // replicaOptions are go-redis options that would send our reads to replicas, which lag.
 var replicaOptions = []string{"read_only", "replica_only", "route_by_latency", "route_randomly"}
 
+// protocol is RESP2 unless the URL asks for 3. Nothing here needs push messages, and go-redis
+// spends system calls on looking for them around every command.
+const protocol = 2
+
 // newClient returns a client for the address without connecting. It consumes the query: what is not ours is go-redis's.
 func (a *address) newClient(base *tls.Config) (redis.UniversalClient, error) {
 	for _, name := range replicaOptions {
@@ -86,6 +90,7 @@ func (a *address) standaloneClient(secure *tls.Config) (redis.UniversalClient, e
 	}
 	o.Username, o.Password, o.TLSConfig = a.username, a.password, secure
 	o.MaxRetries, o.ContextTimeoutEnabled, o.DisableIdentity = noRetries, true, noIdentity
+	o.Protocol = cmp.Or(o.Protocol, protocol)
 	o.DialTimeout, o.DialerRetries = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.DialerRetries, dialAttempts)
 	return redis.NewClient(o), nil
 }
@@ -100,6 +105,7 @@ func (a *address) sentinelClient(secure *tls.Config) (redis.UniversalClient, err
 	o.MasterName, o.SentinelUsername, o.SentinelPassword = a.master, username, password
 	o.Username, o.Password, o.TLSConfig = a.username, a.password, secure
 	o.MaxRetries, o.ContextTimeoutEnabled, o.DisableIdentity = noRetries, true, noIdentity
+	o.Protocol = cmp.Or(o.Protocol, protocol)
 	o.DialTimeout, o.DialerRetries = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.DialerRetries, dialAttempts)
 	return redis.NewFailoverClient(o), nil
 }
@@ -112,6 +118,7 @@ func (a *address) clusterClient(secure *tls.Config) (redis.UniversalClient, erro
 	o.Addrs = append(a.hosts, o.Addrs[1:]...)
 	o.Username, o.Password, o.TLSConfig = a.username, a.password, secure
 	o.MaxRetries, o.ContextTimeoutEnabled, o.DisableIdentity = noRetries, true, noIdentity
+	o.Protocol = cmp.Or(o.Protocol, protocol)
 	o.DialTimeout, o.DialerRetries = cmp.Or(o.DialTimeout, dialTimeout), cmp.Or(o.DialerRetries, dialAttempts)
 	return redis.NewClusterClient(o), nil
 }

@@ -61,7 +61,7 @@ func (e *Ending) finished(err error) {
 	switch {
 	case errors.Is(err, errOutOfMemory):
 		f.client.Logger().Warn("a transaction's sends do not fit into Redis; its message returns later", "destination", f.target.name, "error", err)
-		submit([]Ending{d.Returned(memoryWait, false)}, nil, nil)
+		submit([]Ending{d.Returned(memoryWait, false)}, nil, false)
 		return
 	case errors.Is(err, ErrLeaseLost) && f.Listener != "" && d.member.ctx.Err() == nil:
 		f.client.Logger().Debug("a message went to another consumer before it was settled", "listener", f.Listener, "message", d.Key())
@@ -80,7 +80,7 @@ func (e *Ending) finished(err error) {
 // Settle submits an ending and does not wait. It is repeated through any outage.
 func Settle(e Ending) {
 	if e.delivery.claimed.CompareAndSwap(false, true) {
-		submit([]Ending{e}, e.death.puts(), nil)
+		submit([]Ending{e}, e.death.puts(), false)
 	}
 }
 
@@ -88,7 +88,7 @@ func Settle(e Ending) {
 // atomic step. It does not wait.
 func Commit(endings []Ending, sends []*Outgoing) {
 	if claim(endings) {
-		submit(endings, sends, nil)
+		submit(endings, sends, false)
 	}
 }
 
@@ -110,7 +110,7 @@ func CommitAndWait(ctx context.Context, endings []Ending, sends []*Outgoing) err
 		}
 		return errSettled
 	}
-	j := submit(endings, sends, make(chan struct{}))
+	j := submit(endings, sends, true)
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
 	select {
@@ -139,12 +139,12 @@ func claim(endings []Ending) bool {
 	return true
 }
 
-// submit returns a job that the caller may keep only if it has given done.
-func submit(endings []Ending, sends []*Outgoing, done chan struct{}) *job {
+// submit returns a job that the caller may keep only if it is awaited.
+func submit(endings []Ending, sends []*Outgoing, awaited bool) *job {
 	m := endings[0].delivery.member
-	j, _ := spareJobs.Get().(*job)
+	j := newJob()
 	j.one[0] = unit{endings: append(j.oneEnding[:0], endings...), puts: sends, home: m.view}
-	j.units, j.done = j.one[:], done
+	j.units, j.awaited = j.one[:], awaited
 	m.feed.target.link.submit(m.Shard, j)
 	return j
 }
@@ -156,7 +156,8 @@ func SettleAll(endings []Ending) (wait func(context.Context)) {
 	slices.SortStableFunc(endings, func(a, b Ending) int { return cmp.Compare(a.delivery.serial, b.delivery.serial) })
 	var jobs []*job
 	for len(endings) > 0 {
-		m, j, bytes := endings[0].delivery.member, &job{done: make(chan struct{})}, 0
+		m, j, bytes := endings[0].delivery.member, newJob(), 0
+		j.awaited = true
 		for len(endings) > 0 && endings[0].delivery.member == m && len(j.units) < callUnits && bytes < callBytes {
 			j.units = append(j.units, unit{endings: endings[:1], puts: endings[0].death.puts(), home: m.view})
 			bytes += len(endings[0].delivery.entry.Data)
@@ -200,7 +201,7 @@ func commitSends(ctx context.Context, sends []*Outgoing) error {
 			sends = sends[1:]
 			continue
 		}
-		j := &job{units: []unit{{puts: sends, home: home}}}
+		j := newJob(unit{puts: sends, home: home})
 		if err == nil {
 			err = l.run(ctx, home.shard, j)
 		}

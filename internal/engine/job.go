@@ -30,7 +30,8 @@ type job struct {
 	ordered  bool      // a refused unit refuses the later ones
 	deadline int64     // in Redis time, if any
 	expires  time.Time // when to stop trying; zero for a job with endings, which never does
-	done     chan struct{}
+	done     signal    // raised at the end if awaited
+	awaited  bool
 
 	// These save most jobs their allocations.
 	one       [1]unit
@@ -41,7 +42,19 @@ type job struct {
 	unsure bool // an earlier call may have applied it
 }
 
-var spareJobs = sync.Pool{New: func() any { return new(job) }}
+var spareJobs = sync.Pool{New: func() any { return &job{done: newSignal()} }}
+
+func newJob(units ...unit) *job {
+	j, _ := spareJobs.Get().(*job)
+	j.units = units
+	return j
+}
+
+// recycle is for a job that has finished, and that nothing refers to.
+func (j *job) recycle() {
+	*j = job{done: j.done}
+	spareJobs.Put(j)
+}
 
 // The states of a job.
 const (
@@ -95,8 +108,11 @@ func (l *link) run(ctx context.Context, shard store.Shard, j *job) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	j.done, j.expires = make(chan struct{}), time.Now().Add(patience)
-	l.submit(shard, j)
+	j.awaited, j.expires = true, time.Now().Add(patience)
+	if l.submit(shard, j); ctx.Done() == nil {
+		<-j.done
+		return nil
+	}
 	select {
 	case <-j.done:
 		return nil
@@ -135,11 +151,10 @@ func (l *link) finish(j *job) {
 	if r := l.client.rehearsal.Load(); r != nil {
 		r.record(j)
 	}
-	if j.done != nil {
-		close(j.done)
-	} else { // nobody has it any more
-		*j = job{}
-		spareJobs.Put(j)
+	if j.awaited {
+		j.done.raise()
+	} else {
+		j.recycle()
 	}
 	l.unfinished.Add(-1)
 }

@@ -220,7 +220,8 @@ func (m *Mover) ship(ctx context.Context, parcels []parcel, deadline int64) (shi
 		outs[i] = parcels[i].unit.puts[0]
 	}
 	for shipped < len(parcels) {
-		j := &job{ordered: true, deadline: deadline, units: make([]unit, fitting(outs[shipped:]))}
+		j := newJob(make([]unit, fitting(outs[shipped:]))...)
+		j.ordered, j.deadline = true, deadline
 		for i := range j.units {
 			j.units[i] = parcels[shipped+i].unit
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"sync"
 	"time"
 
 	"github.com/eilbote/eilbote/internal/intent"
@@ -21,6 +22,17 @@ type Outgoing struct {
 	data     []byte
 	spread   uint32 // picks the partition
 	op       telemetry.Op
+	self     [1]*Outgoing // saves a lone message's slice its allocation
+}
+
+var spareOutgoings = sync.Pool{New: func() any { return new(Outgoing) }}
+
+// recycle is for a message that has been stored, and that nothing refers to.
+func (o *Outgoing) recycle() {
+	if cap(o.data) <= 64<<10 && o.link.client.rehearsal.Load() == nil {
+		*o = Outgoing{data: o.data}
+		spareOutgoings.Put(o)
+	}
 }
 
 // Data is the message as an outbox stores it.
@@ -44,7 +56,8 @@ func (c *Client) stamp(ctx context.Context, to target, m *message.Message) (*Out
 		return nil, fmt.Errorf("the body has %d bytes and the limit is %d: send a reference to the data, or raise MaxBodyBytes",
 			size, c.config.MaxBodyBytes)
 	}
-	o := &Outgoing{target: to, envelope: wire.Envelope{Message: *m}}
+	o, _ := spareOutgoings.Get().(*Outgoing)
+	o.target, o.envelope.Message = to, *m
 	e, asked := &o.envelope, intent.Of(m)
 	if !m.ReplyTo.IsZero() {
 		replyTo, err := c.resolve(m.ReplyTo)
@@ -77,7 +90,7 @@ func refOf(e *wire.Envelope) telemetry.Ref {
 }
 
 func (o *Outgoing) seal() {
-	o.data = o.envelope.Encode()
+	o.data = o.envelope.Append(o.data[:0])
 	o.envelope.Body = nil
 	o.pickPartition()
 }

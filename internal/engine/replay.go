@@ -71,7 +71,7 @@ func (c *Client) remove(ctx context.Context, queue message.Destination, selector
 		if len(units) == 0 {
 			return nil
 		}
-		j, home := &job{units: units}, units[0].home
+		j, home := newJob(units...), units[0].home
 		units, bytes = nil, 0
 		if err := home.destination.link.run(ctx, home.shard, j); err != nil {
 			return err

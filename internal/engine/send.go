@@ -66,7 +66,8 @@ func (c *Client) send(ctx context.Context, to message.Destination, m *message.Me
 	if t != nil {
 		err = t.Send(ctx, o)
 	} else {
-		_, err = deliver(ctx, []*Outgoing{o})
+		o.self[0] = o
+		_, err = deliver(ctx, o.self[:])
 	}
 	if o.op.End(err); err != nil {
 		var unknown message.Header
@@ -75,7 +76,11 @@ func (c *Client) send(ctx context.Context, to message.Destination, m *message.Me
 		}
 		return unknown, fmt.Errorf("send to %s: %w", to, err)
 	}
-	return o.header(), nil
+	header := o.header()
+	if t == nil {
+		o.recycle()
+	}
+	return header, nil
 }
 
 // prepare checks the destination and stamps the message. A transaction does
@@ -173,6 +178,7 @@ func deliverSome(ctx context.Context, outs []*Outgoing) (int, *view, error) {
 	if err := l.run(ctx, v.shard, j); err != nil {
 		return 0, v, err
 	}
+	defer j.recycle()
 	for i := range j.units {
 		if j.units[i].err != nil {
 			return i, v, j.units[i].err
@@ -194,7 +200,8 @@ func fitting(outs []*Outgoing) int {
 }
 
 func newStoringJob(outs []*Outgoing) *job {
-	j := &job{ordered: true}
+	j := newJob()
+	j.ordered = true
 	if j.units = j.one[:]; len(outs) > 1 {
 		j.units = make([]unit, len(outs))
 	}

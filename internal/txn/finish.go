@@ -68,10 +68,13 @@ func (t *Tx) commitBroker() error {
 		endings = append(endings, d.Acknowledged())
 	}
 	switch {
-	case t.sql:
-		if wait := engine.SettleAll(slices.Clone(endings)); t.given == 0 && len(endings) > 0 {
-			wait(t.Context)
+	case t.sql && t.given > 0:
+		for _, e := range endings {
+			engine.Settle(e)
 		}
+		return nil
+	case t.sql:
+		engine.SettleAll(slices.Clone(endings))(t.Context)
 		return nil
 	case t.given > 0:
 		engine.Commit(endings, t.sends)
