@@ -114,7 +114,10 @@ func Joined(ctx context.Context) Execer {
 // Note looks at the outcome of a statement under ctx, and returns it. A handler
 // that fails while the database is out of reach uses no attempt.
 func (d *Database) Note(ctx context.Context, err error) error {
-	if err == nil || ctx.Err() != nil {
+	if err == nil {
+		return nil
+	}
+	if t, ok := ctx.Value(engine.TransactionKey{}).(*Tx); (ok && t.isCut(ctx)) || ctx.Err() != nil {
 		return err
 	}
 	if d.isOutage(err) {

@@ -25,7 +25,7 @@ func (t *Tx) Finish(failure error) error {
 		err = t.commitSQL()
 	}
 	if t.begun != nil {
-		t.begun.end(t.Context)
+		t.begun.end(t)
 	}
 	if err == nil {
 		return t.commitBroker()
@@ -40,7 +40,7 @@ func (t *Tx) Finish(failure error) error {
 }
 
 func (t *Tx) commitSQL() error {
-	if err := t.writeOutbox(t.Context); err != nil {
+	if err := t.writeOutbox(t); err != nil {
 		return err
 	}
 	for _, d := range t.deliveries {
@@ -51,7 +51,7 @@ func (t *Tx) commitSQL() error {
 	}
 	if err := t.begun.tx.Commit(); err != nil {
 		t.manager.mover.Hurry() // it may have committed all the same
-		err = t.manager.database.Note(t.Context, cmp.Or(t.Err(), err))
+		err = t.manager.database.Note(t, cmp.Or(t.Err(), err))
 		return fmt.Errorf("commit: %w", err)
 	}
 	for _, target := range t.targets {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/eilbote/eilbote/internal/engine"
 )
@@ -31,8 +33,10 @@ var (
 // A Tx is a transaction, and the context that carries it.
 type Tx struct {
 	context.Context
-	manager *Manager
-	sql     bool
+	manager  *Manager
+	sql      bool
+	cut      atomic.Bool
+	deadline atomic.Int64 // of the last statement that had one, in Unix nanoseconds
 
 	mu         sync.Mutex
 	isolation  sql.IsolationLevel
@@ -141,7 +145,20 @@ func (t *Tx) session(ctx context.Context) (*session, error) {
 	if t.finished {
 		return nil, errFinished
 	}
+	if deadline, ok := ctx.Deadline(); ok {
+		t.deadline.Store(deadline.UnixNano())
+	}
 	return t.begin(ctx)
+}
+
+// isCut reports whether a statement's context has ended under it, in which case a
+// driver may have closed the connection. That is no outage. The deadline stands in
+// for the errors of rows, which are not seen here.
+func (t *Tx) isCut(ctx context.Context) bool {
+	if deadline := t.deadline.Load(); ctx.Err() != nil || (deadline != 0 && deadline < time.Now().UnixNano()) {
+		t.cut.Store(true)
+	}
+	return t.cut.Load()
 }
 
 // begin inserts the inbox rows and only then checks the leases. So a holder that
