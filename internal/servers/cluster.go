@@ -266,12 +266,14 @@ func moveKeys(ctx context.Context, slot int, from, to *Redis) error {
 		if err != nil || len(keys) == 0 {
 			return err
 		}
-		migrate := []any{"migrate", loopback, to.port.String(), keys[0], 0, adminTimeout.Milliseconds()}
+		migrate := []any{"migrate", loopback, to.port.String(), keys[0], 0, adminTimeout.Milliseconds(), "replace"}
 		if to.password != "" {
 			migrate = append(migrate, "auth", to.password)
 		}
-		if err := from.Do(ctx, migrate...).Err(); err != nil {
-			return fmt.Errorf("migrate %q: %w", keys[0], err)
+		// On a loaded machine a node may time out or say CLUSTERDOWN, and giving up would leave the slot split.
+		err = await(ctx, "the key "+keys[0]+" to move", func(ctx context.Context) error { return from.Do(ctx, migrate...).Err() })
+		if err != nil {
+			return err
 		}
 	}
 }

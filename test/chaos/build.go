@@ -27,7 +27,7 @@ type Mutation struct {
 var Mutations = []Mutation{
 	{
 		Name: "fence", fault: "late-commit", service: protocol.Router,
-		file: "internal/store/lua/commit.lua", old: "if not (step.owned[ARGV[a]] or", new: "if not (step.member ~= '' or",
+		file: "internal/store/lua/lib/units.lua", old: "if not (step.owned[ARGV[a]] or", new: "if not (step.member ~= '' or",
 	},
 	{
 		Name: "inbox", fault: "kill-before-ack", service: protocol.Ledger,

@@ -84,6 +84,9 @@ func Run(ctx context.Context, c Config) (Result, error) {
 	if ctx.Err() != nil {
 		return Result{}, context.Cause(ctx)
 	}
+	if err != nil {
+		r.progress("no more faults: %v", err)
+	}
 	report, checkErr := r.judge(ctx)
 	return Result{Report: report, Faults: int(r.struck.Load()), Took: time.Since(r.started)}, errors.Join(err, checkErr)
 }
@@ -128,36 +131,35 @@ func (r *run) cleanUp() {
 
 // inflict spreads the faults over the messages. Those of workers go on while one of a server lasts.
 func (r *run) inflict(ctx context.Context, steps []step) error {
-	var onServer errgroup.Group
+	var onServer sync.WaitGroup
+	defer onServer.Wait()
 	for i, s := range steps {
 		err := r.awaitAccepted(ctx, (i+1)*r.Messages/(len(steps)+1))
 		if err == nil && s.onWorker != nil {
 			err = r.strike(ctx, s)
 		} else if err == nil {
-			if err := onServer.Wait(); err != nil {
-				return err
-			}
+			onServer.Wait()
 			if err = r.awaitFlow(ctx); err == nil {
 				r.announce(s)
-				onServer.Go(func() error { return r.breakServer(ctx, s) })
+				onServer.Go(func() { r.breakServer(ctx, s) })
 			}
 		}
 		if err != nil {
-			return errors.Join(fmt.Errorf("%s: %w", s, err), onServer.Wait())
+			return fmt.Errorf("%s: %w", s, err)
 		}
 	}
-	return onServer.Wait()
+	return nil
 }
 
-func (r *run) breakServer(ctx context.Context, s step) error {
+// breakServer aborts the run if the servers do not recover, for then there is nothing to judge.
+func (r *run) breakServer(ctx context.Context, s step) {
 	err := s.onServer(r, ctx, s)
 	if err == nil {
 		err = r.broker.awaitWhole(ctx)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", s, err)
+		r.abort(fmt.Errorf("the servers did not get over %s: %w", s, err))
 	}
-	return nil
 }
 
 func (r *run) awaitAccepted(ctx context.Context, n int) error {
@@ -175,14 +177,16 @@ func (r *run) awaitFlow(ctx context.Context) error {
 	return await(ctx, "messages to flow", func() bool { return r.accepted.Load() > accepted && r.finished.Load() > finished })
 }
 
-func (r *run) announce(s step) {
-	r.Logf("%s %5.1fs  fault %2d of %d  %-32s %7d accepted %7d finished",
-		r.Topology, time.Since(r.started).Seconds(), r.struck.Add(1), r.Faults, s, r.accepted.Load(), r.finished.Load())
+func (r *run) announce(s step) { r.progress("fault %d of %d: %s", r.struck.Add(1), r.Faults, s) }
+
+func (r *run) progress(format string, args ...any) {
+	r.Logf("%s %5.1f s %7d accepted %7d finished  %s",
+		r.Topology, time.Since(r.started).Seconds(), r.accepted.Load(), r.finished.Load(), fmt.Sprintf(format, args...))
 }
 
 // judge stops the workers before it reads their effects, so that a late duplicate cannot escape.
 func (r *run) judge(ctx context.Context) (check.Report, error) {
-	r.Logf("%s %5.1fs  waiting for the last messages", r.Topology, time.Since(r.started).Seconds())
+	r.progress("waiting for the last messages")
 	stored, err := r.drain(ctx)
 	if err != nil {
 		return check.Report{}, fmt.Errorf("search for stored messages: %w", err)

@@ -14,7 +14,7 @@ import (
 
 const (
 	// A lane has one send under way, and every other lane is a group. A burst puts several of a group in flight.
-	lanes, burst = 128, 4
+	lanes, burst = 512, 4
 	// The rate spreads the messages over the faults, at so many seconds for each.
 	secondsPerFault, leastRate = 2, 200
 	// backlogSeconds is how far the sources may get ahead of a slow machine.

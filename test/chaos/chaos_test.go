@@ -1,0 +1,71 @@
+package chaos_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eilbote/eilbote/internal/servers"
+	"github.com/eilbote/eilbote/test/chaos"
+	"github.com/eilbote/eilbote/test/chaos/check"
+)
+
+// logTail is how much of each worker's log a failed test shows.
+const logTail = 1500
+
+func run(t *testing.T, c chaos.Config, m *chaos.Mutation) chaos.Result {
+	t.Helper()
+	c.Dir, c.Logf = t.TempDir(), t.Logf
+	t.Cleanup(func() {
+		logs, _ := filepath.Glob(filepath.Join(c.Dir, "*.log"))
+		for _, path := range logs {
+			if text, err := os.ReadFile(path); err == nil && t.Failed() {
+				t.Logf("%s ends with:\n%s", filepath.Base(path), text[max(0, len(text)-logTail):])
+			}
+		}
+	})
+	var err error
+	c.Worker, err = chaos.Build(t.Context(), c.Dir, m)
+	require.NoError(t, err)
+	result, err := chaos.Run(t.Context(), c)
+	if errors.Is(err, servers.ErrMissing) && os.Getenv("CI") == "" {
+		t.Skip("skipped:", err)
+	}
+	if result.Verdicts != nil {
+		t.Log(result)
+	}
+	require.NoError(t, err)
+	require.Equal(t, c.Faults, result.Faults)
+	require.GreaterOrEqual(t, result.Verdicts[check.Accepted], c.Messages)
+	return result
+}
+
+// Between them, the short runs have every kind of fault that Eilbote promises to survive.
+func TestShortRun(t *testing.T) {
+	t.Parallel()
+	for _, c := range []chaos.Config{
+		{Topology: chaos.Cluster, Replicas: 1, Faults: 7, Only: []string{"reshard", "cluster-failover", "crash-master", "kill", "cut", "drop-reply", "redeploy"}},
+		{Topology: chaos.Sentinel, Replicas: 1, Faults: 4, Only: []string{"crash-master", "freeze-redis", "kill", "freeze"}},
+		{Topology: chaos.Single, Faults: 7, Only: []string{"restart-redis", "restart-postgres", "disconnect", "late-commit", "black-hole", "drop-sql-reply", "kill-before-ack"}},
+	} {
+		t.Run(string(c.Topology), func(t *testing.T) {
+			t.Parallel()
+			c.Seed, c.Messages = 1, 1000
+			result := run(t, c, nil)
+			require.True(t, result.Clean(), result.String())
+		})
+	}
+}
+
+func TestTheCheckerFindsDuplicatesWithout(t *testing.T) {
+	t.Parallel()
+	for _, m := range chaos.Mutations {
+		t.Run(m.Name, func(t *testing.T) {
+			t.Parallel()
+			require.NotEmpty(t, run(t, m.Aim(chaos.Config{Seed: 1}), &m).Duplicated)
+		})
+	}
+}
