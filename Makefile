@@ -9,6 +9,10 @@ VALKEY        := valkey-server=9
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 PKG       ?= ./...
 
+# Where `make dist` writes, and how it compiles.
+DIST       ?= dist
+DIST_BUILD ?= CGO_ENABLED=0 go build -trimpath
+
 CACHE   := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/eilbote
 MODULES  = $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '*/.*' -not -path '*/testdata/*' -not -path '*/template*/*' | sort))
 
@@ -61,11 +65,11 @@ bench: ## Measure Eilbote beside its peers (ARGS=-h)
 dist: ## Build the command line into dist/, for this machine and for PLATFORMS
 	@set -e; host=$$(go env GOHOSTOS)/$$(go env GOHOSTARCH); \
 	for platform in $$host $(PLATFORMS); do \
-		export CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
-		file=dist/eilbote-$$GOOS-$$GOARCH$$(go env GOEXE); \
-		go build -trimpath -ldflags '-s -w' -o $$file ./cmd/eilbote; \
-		if [ $$platform = "$$host" ]; then cp $$file dist/eilbote$$(go env GOEXE); fi; \
-	done; ls -1 dist/*
+		export GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
+		file=$(DIST)/eilbote-$$GOOS-$$GOARCH$$(go env GOEXE); \
+		$(DIST_BUILD) -ldflags '-s -w' -o $$file ./cmd/eilbote; \
+		if [ $$platform = "$$host" ]; then cp $$file $(DIST)/eilbote$$(go env GOEXE); fi; \
+	done; ls -1 $(DIST)/*
 
 vuln: $(call tool,$(GOVULNCHECK)) ## Look for known vulnerabilities (needs the network)
 	@$(call each,"$<" ./...)
