@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/internal/embedded"
 	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/message"
 	"github.com/eilbote/eilbote/tx"
@@ -41,14 +42,27 @@ type Rig struct {
 func Run(t *testing.T, test func(*testing.T, *Rig)) {
 	t.Helper()
 	t.Parallel()
-	testenv.Brokers(t, func(t *testing.T, url string) { test(t, New(t, url)) })
+	testenv.Brokers(t, func(t *testing.T, url string) { test(t, New(t, private(t, url))) })
 }
 
 // RunOnAll runs a parallel test on every kind of broker.
 func RunOnAll(t *testing.T, test func(*testing.T, *Rig)) {
 	t.Helper()
 	t.Parallel()
-	testenv.AllBrokers(t, func(t *testing.T, url string) { test(t, New(t, url)) })
+	testenv.AllBrokers(t, func(t *testing.T, url string) { test(t, New(t, private(t, url))) })
+}
+
+// private replaces the process's embedded broker with one for this test. It has
+// one lock, which parallel tests would keep from each other for seconds.
+func private(t *testing.T, url string) string {
+	t.Helper()
+	if url != embedded.URL {
+		return url
+	}
+	server, err := embedded.Start("", "")
+	require.NoError(t, err)
+	t.Cleanup(server.Close)
+	return server.URL()
 }
 
 // New opens a client in a new namespace. It closes with the test.
