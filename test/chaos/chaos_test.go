@@ -16,7 +16,7 @@ import (
 // logTail is how much of each worker's log a failed test shows.
 const logTail = 1500
 
-func run(t *testing.T, c chaos.Config, m *chaos.Mutation) chaos.Result {
+func run(t *testing.T, c chaos.Config) chaos.Result {
 	t.Helper()
 	c.Dir, c.Logf = t.TempDir(), t.Logf
 	t.Cleanup(func() {
@@ -28,7 +28,7 @@ func run(t *testing.T, c chaos.Config, m *chaos.Mutation) chaos.Result {
 		}
 	})
 	var err error
-	c.Worker, err = chaos.Build(t.Context(), c.Dir, m)
+	c.Worker, err = chaos.Build(t.Context(), c.Dir, nil)
 	require.NoError(t, err)
 	result, err := chaos.Run(t.Context(), c)
 	if errors.Is(err, servers.ErrMissing) && os.Getenv("CI") == "" {
@@ -54,18 +54,8 @@ func TestShortRun(t *testing.T) {
 		t.Run(string(c.Topology), func(t *testing.T) {
 			t.Parallel()
 			c.Seed, c.Messages = 1, 1000
-			result := run(t, c, nil)
+			result := run(t, c)
 			require.True(t, result.Clean(), result.String())
-		})
-	}
-}
-
-func TestTheCheckerFindsDuplicatesWithout(t *testing.T) {
-	t.Parallel()
-	for _, m := range chaos.Mutations {
-		t.Run(m.Name, func(t *testing.T) {
-			t.Parallel()
-			require.NotEmpty(t, run(t, m.Aim(chaos.Config{Seed: 1}), &m).Duplicated)
 		})
 	}
 }

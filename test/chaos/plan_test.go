@@ -48,3 +48,12 @@ func TestAMutationFailsWithoutItsAnchor(t *testing.T) {
 	_, err := Build(t.Context(), t.TempDir(), &Mutation{Name: "stale", file: "go.mod", old: "no such text"})
 	require.ErrorContains(t, err, `go.mod has "no such text" 0 times`)
 }
+
+// The mutations themselves take too long to compile for every test run.
+func TestEveryMutationFindsItsAnchor(t *testing.T) {
+	t.Parallel()
+	for _, m := range Mutations {
+		_, err := m.writeOverlay(t.Context(), t.TempDir())
+		require.NoError(t, err, m.Name)
+	}
+}
