@@ -16,6 +16,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/eilbote/eilbote/broker"
@@ -44,11 +45,11 @@ func main() {
 
 func run(ctx context.Context, args []string, out io.Writer) error {
 	if len(args) != 1 || features[args[0]].show == nil {
-		usage := "name one feature:"
+		usage := []string{"name one feature:"}
 		for _, name := range slices.Sorted(maps.Keys(features)) {
-			usage += fmt.Sprintf("\n  %-9s %s", name, features[name].about)
+			usage = append(usage, fmt.Sprintf("  %-9s %s", name, features[name].about))
 		}
-		return errors.New(usage)
+		return errors.New(strings.Join(usage, "\n"))
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
