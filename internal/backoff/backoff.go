@@ -14,7 +14,7 @@ func Delay(failure int, first, most time.Duration) time.Duration {
 	for ; failure > 1 && d < most; failure-- {
 		d = min(d, most/2+1) * 2
 	}
-	return min(most, d+rand.N(d/5+1)) //nolint:gosec // jitter
+	return min(most, d+rand.N(d/5+1))
 }
 
 // Sleep waits for d and reports whether ctx outlasted it.

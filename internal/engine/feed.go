@@ -50,7 +50,6 @@ type Feed struct {
 	fetching context.Context
 	stop     context.CancelFunc
 	pumping  sync.WaitGroup
-	arrived  signal
 	closing  sync.Once
 
 	mu        sync.Mutex
@@ -59,6 +58,8 @@ type Feed struct {
 	turns     []*pump // that want to fetch, first come first served
 	members   map[*member]struct{}
 	buffer    buffer
+	takers    []signal // that wait
+	woken     signal   // the one of them that is on its way
 	staleness *time.Timer
 	waiting   int // deliveries that takers wait for
 	reserved  int // deliveries that pumps are fetching
@@ -93,7 +94,7 @@ func (c *Client) newFeed(config FeedConfig) (*Feed, error) {
 	if t.temporary && !t.link.janitor.owns(t.name) {
 		return nil, fmt.Errorf("only the client that created a temporary destination may consume it, while it lasts: %w", ErrNotFound)
 	}
-	f := &Feed{FeedConfig: config, client: c, target: t, name: newName(), arrived: newSignal(), members: map[*member]struct{}{}}
+	f := &Feed{FeedConfig: config, client: c, target: t, name: newName(), members: map[*member]struct{}{}}
 	if config.Subscription != "" {
 		if err := address.CheckName("subscription", config.Subscription); err != nil {
 			return nil, err

@@ -158,7 +158,7 @@ func (r *Rehearsal) jobsDone() int {
 // let it while the clock stands still, so that is lifted.
 func unhandled(ctx context.Context, feeds []*Feed, s *Status, m *store.MailboxReport) (string, error) {
 	for _, f := range feeds {
-		if _, joined := m.Consumers[f.name]; !joined || f.Listener == "" {
+		if f.Listener == "" || !f.serves(s, m.Subscription) {
 			continue
 		}
 		if m.Leased > 0 {
@@ -183,4 +183,11 @@ func unhandled(ctx context.Context, feeds []*Feed, s *Status, m *store.MailboxRe
 		}
 	}
 	return "", nil
+}
+
+// serves does not go by the leases in Redis, which all look lapsed when the clock
+// has just jumped.
+func (f *Feed) serves(s *Status, subscription string) bool {
+	l := f.listening()
+	return f.target.link.name == s.Broker && l.Destination == s.Destination.Name() && l.Subscription == subscription && l.StandingBy == ""
 }

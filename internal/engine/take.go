@@ -2,6 +2,8 @@ package engine
 
 import (
 	"context"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/eilbote/eilbote/internal/store"
@@ -45,17 +47,32 @@ func (f *Feed) Take(ctx context.Context, into []*Delivery) ([]*Delivery, error) 
 			f.passOn()
 			return into, nil
 		}
-		f.waiting += want
-		f.changed.Broadcast()
-		f.mu.Unlock()
-		select {
-		case <-f.arrived:
-		case <-ctx.Done():
-		case <-f.fetching.Done():
-		}
-		f.mu.Lock()
-		f.waiting -= want
+		f.await(ctx, want)
 	}
+}
+
+var spareSignals = sync.Pool{New: func() any { return newSignal() }}
+
+// await lets go of f.mu while a taker waits.
+func (f *Feed) await(ctx context.Context, want int) {
+	wake, _ := spareSignals.Get().(signal)
+	f.waiting, f.takers = f.waiting+want, append(f.takers, wake)
+	if len(f.turns) > 0 && f.demand() > 0 {
+		f.changed.Broadcast()
+	}
+	f.mu.Unlock()
+	select {
+	case <-wake:
+	case <-ctx.Done():
+	case <-f.fetching.Done():
+	}
+	f.mu.Lock()
+	if f.waiting -= want; f.woken == wake {
+		f.woken = nil
+	} else {
+		f.takers = slices.DeleteFunc(f.takers, func(s signal) bool { return s == wake })
+	}
+	spareSignals.Put(wake) // if it is still raised, its next user looks once too often
 }
 
 // Poll returns a delivery, or ErrNoMessage once every partition has been found
@@ -107,12 +124,15 @@ func (f *Feed) notify() {
 	f.changed.Broadcast()
 }
 
-// passOn follows a take. Takers wake one another in turn, so that fast handlers
-// need few goroutines. It is called with f.mu held.
+// passOn follows a take. Takers wake one another in turn, the last to wait first,
+// so that fast handlers need few goroutines and those are warm. It is called with f.mu held.
 func (f *Feed) passOn() {
 	switch {
 	case f.buffer.length > 0 && f.waiting > 0:
-		f.arrived.raise()
+		if last := len(f.takers) - 1; last >= 0 && f.woken == nil {
+			f.woken, f.takers = f.takers[last], f.takers[:last]
+			f.woken.raise()
+		}
 	case f.buffer.length > 0 && f.Workers == 0:
 		f.returnBufferLocked()
 	}

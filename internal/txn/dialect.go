@@ -15,12 +15,9 @@ type Dialect struct {
 	// SingleWriter lets this process's transactions queue here, where waiting is
 	// fair and cheap, rather than in the database.
 	SingleWriter bool
-	// Texts and Numbers select the values of a comma-separated list, for which
-	// their text has one %s.
-	Texts, Numbers string
-	// Among is the test for being one of the values that the query in its %s
-	// selects, in the form that uses an index whatever the statistics say.
-	Among string
+	// Texts selects the values of a comma-separated list, and Among tests a number
+	// for being in one. Each has a %s for the list.
+	Texts, Among string
 	// IsOutage reports whether an error means that the database is out of reach.
 	IsOutage func(error) bool
 	// IsBusy reports whether another connection's lock was in the way.

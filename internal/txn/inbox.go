@@ -101,10 +101,10 @@ func (m *Manager) Prune(ctx context.Context) error {
 	mailboxes, err := m.database.texts(ctx, m.database.db,
 		"SELECT DISTINCT mailbox FROM eilbote_inbox WHERE app = $1 AND handled_at < $2", m.app, cutoff)
 	errs := []error{err}
-	const mine = " FROM eilbote_inbox WHERE app = $1 AND mailbox = $2 AND "
-	old := fmt.Sprintf("SELECT message_key"+mine+"handled_at < $3 AND message_key NOT IN (%s) ORDER BY message_key LIMIT %d",
-		fmt.Sprintf(m.database.dialect.Texts, "$4"), pruneRows)
-	query := "DELETE" + mine + "message_key " + fmt.Sprintf(m.database.dialect.Among, old)
+	old := " FROM eilbote_inbox WHERE app = $1 AND mailbox = $2 AND handled_at < $3 AND message_key NOT IN (" +
+		fmt.Sprintf(m.database.dialect.Texts, "$4") + ")"
+	query := fmt.Sprintf("DELETE%s AND message_key <= (SELECT max(message_key) FROM (SELECT message_key%[1]s ORDER BY message_key LIMIT %d) AS page)",
+		old, pruneRows)
 	for _, mailbox := range mailboxes {
 		keep, err := m.client.Unsettled(ctx, mailbox, retention)
 		for deleted := int64(pruneRows); deleted == pruneRows && err == nil; {

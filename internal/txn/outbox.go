@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -57,10 +58,14 @@ func (o *outbox) Backlogs(ctx context.Context) (backlogs []store.OutboxBacklog, 
 	return backlogs, err
 }
 
+// Read and among name ranges of the index. The table's size swings too fast for
+// its statistics, and with equalities alone PostgreSQL scans a target's whole backlog.
 func (o *outbox) Read(ctx context.Context, target string) (records []store.Record, err error) {
 	const query = `SELECT id, message FROM (
 		SELECT id, message, sum(length(message)) OVER (ORDER BY id) - length(message) AS bytes_before FROM (
-			SELECT id, message FROM eilbote_outbox WHERE app = $1 AND target = $2 ORDER BY id LIMIT 500
+			SELECT id, message FROM eilbote_outbox
+			WHERE (app, target, id) > ($1, $2, 0) AND (app, target, id) < ($1, $2, 9223372036854775807)
+			ORDER BY app, target, id LIMIT 500
 		) AS first_rows
 	) AS sized WHERE bytes_before < 4000000 ORDER BY id`
 	err = o.database.each(ctx, o.database.db, query, []any{o.app, target}, func(rows *sql.Rows) error {
@@ -72,16 +77,23 @@ func (o *outbox) Read(ctx context.Context, target string) (records []store.Recor
 	return records, err
 }
 
-func (o *outbox) among() string {
-	d := o.database.dialect
-	return " FROM eilbote_outbox WHERE app = $1 AND target = $2 AND id " + fmt.Sprintf(d.Among, fmt.Sprintf(d.Numbers, "$3"))
+// among selects the rows at some positions, of which there is at least one.
+func (o *outbox) among(target string, positions []string) (clause string, args []any) {
+	ids := make([]int64, len(positions))
+	for i, position := range positions {
+		ids[i], _ = strconv.ParseInt(position, 10, 64) // 0 is no row's ID
+	}
+	clause = " FROM eilbote_outbox WHERE app = $1 AND target = $2 AND id BETWEEN $3 AND $4 AND id " + fmt.Sprintf(o.database.dialect.Among, "$5")
+	return clause, []any{o.app, target, slices.Min(ids), slices.Max(ids), strings.Join(positions, ",")}
 }
 
 func (o *outbox) Delete(ctx context.Context, target string, positions []string) error {
-	_, err := o.database.write(ctx, "DELETE"+o.among(), o.app, target, strings.Join(positions, ","))
+	clause, args := o.among(target, positions)
+	_, err := o.database.write(ctx, "DELETE"+clause, args...)
 	return err
 }
 
 func (o *outbox) Holds(ctx context.Context, target string, positions []string) ([]string, error) {
-	return o.database.texts(ctx, o.database.db, "SELECT id"+o.among(), o.app, target, strings.Join(positions, ","))
+	clause, args := o.among(target, positions)
+	return o.database.texts(ctx, o.database.db, "SELECT id"+clause, args...)
 }

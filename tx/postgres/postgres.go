@@ -63,8 +63,7 @@ var dialect = &txn.Dialect{
 	}},
 	MigrationLock: "SELECT pg_advisory_xact_lock(28544874419614821)",
 	Texts:         "SELECT unnest(string_to_array(%s, ','))",
-	Numbers:       "SELECT unnest(string_to_array(%s, ',')::bigint[])",
-	Among:         "= ANY (ARRAY(%s))",
+	Among:         "= ANY (string_to_array(%s, ',')::bigint[])",
 	IsOutage:      isOutage,
 	IsBusy:        func(error) bool { return false },
 }

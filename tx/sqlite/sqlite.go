@@ -96,8 +96,7 @@ func newDialect() *txn.Dialect {
 		}},
 		SingleWriter: true,
 		Texts:        `SELECT value FROM json_each('["' || replace(%s, ',', '","') || '"]')`,
-		Numbers:      `SELECT value FROM json_each('[' || %s || ']')`,
-		Among:        "IN (%s)",
+		Among:        `IN (SELECT value FROM json_each('[' || %s || ']'))`,
 		IsOutage: func(err error) bool {
 			return hasCode(err, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN)
 		},
