@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,7 +12,7 @@ import (
 )
 
 func (a *app) newCommand() *cobra.Command {
-	options := scaffold.Options{Output: os.Stderr}
+	options := scaffold.Options{Output: notes{a}}
 	cmd := &cobra.Command{
 		Use: "new NAME", Short: "Create a service with a handler, a database, a test and a Makefile",
 		Example: `  eilbote new mailer --module example.com/team/mailer
@@ -35,4 +35,12 @@ func (a *app) newCommand() *cobra.Command {
 		return a.report(map[string]string{"dir": dir}, "Created %s in the folder %s. There, run 'make test' and 'make run'.", options.Name, dir)
 	})
 	return cmd
+}
+
+// notes passes whole lines to standard error, escaped.
+type notes struct{ app *app }
+
+func (n notes) Write(lines []byte) (int, error) {
+	n.app.note("%s", strings.TrimSuffix(string(lines), "\n"))
+	return len(lines), nil
 }
