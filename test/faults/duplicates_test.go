@@ -3,6 +3,7 @@ package faults_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -55,12 +56,23 @@ func TestLostReplyToAFetchOrSettleStrandsNothing(t *testing.T) {
 			testenv.Brokers(t, func(t *testing.T, url string) {
 				// No lease runs out in time to be of help.
 				s, proxy := behindProxy(t, rig.Open(t, url, rig.Lease(10*rig.Patience)))
-				bodies := rig.Numbers(0, 300)
+				bodies := rig.Numbers(0, 100)
 				s.SendAll(in, bodies)
 				dropped := proxy.DropReply(match)
 				var journal rig.Journal
 				s.Listen(journal.Around(s.Forward), oneAtATime, oneAttempt)
-				rig.Await(t, "the drop", dropped)
+				// Direct fetches begin only once the handler has proved quick.
+				testenv.Eventually(t, "the drop", func() bool {
+					select {
+					case <-dropped:
+						return true
+					case <-time.After(200 * time.Millisecond):
+						more := rig.Numbers(len(bodies), len(bodies)+20)
+						s.SendAll(in, more)
+						bodies = append(bodies, more...)
+						return false
+					}
+				})
 				requireEffects(t, s, bodies...)
 				require.Equal(t, len(bodies), journal.Len())
 			})

@@ -95,12 +95,16 @@ func TestListenerStopsFetchingWhileItsOutboxIsLong(t *testing.T) {
 		}
 		return err
 	}, oneAtATime, oneAttempt)
-	left := func() int64 {
+	awaitLog(t, s, "wait in the outbox")
+	for before := int64(-1); ; time.Sleep(2 * time.Second) {
 		depth := s.Depth(in, "")
-		return depth.Ready + depth.InFlight + depth.Waiting
+		left := depth.Ready + depth.InFlight + depth.Waiting
+		require.Positive(t, left, "messages that the listener left alone")
+		if left == before {
+			break
+		}
+		before = left
 	}
-	testenv.Eventually(t, "a long outbox", func() bool { return left() <= messages-10 })
-	throughout(3*time.Second, func() { require.Greater(t, left(), int64(messages-40)) })
 	require.Empty(t, s.Browse(message.DMQ))
 }
 

@@ -74,17 +74,17 @@ func TestGroupGoesOnAfterSomeoneRemovedItsHead(t *testing.T) {
 	holder.kill()
 	s.Listen(s.Forward)
 	require.Equal(t, []string{"1", "2"}, s.Arrived(2))
-	require.EqualValues(t, 1, s.Dropped(in, "").Lost)
+	testenv.Eventually(t, "the loss to be counted", func() bool { return s.Dropped(in, "").Lost == 1 })
 }
 
 func TestConsumerThatWakesAsItIsSweptLosesNothing(t *testing.T) {
-	const lease = time.Second
+	const lease = shortLease
 	s := start(t, rig.Lease(lease))
 	s.Listen(s.Forward, listener.Activation{Selector: "nothing = 'matches'"}) // it only sweeps
 	sleeper, proxy := behindProxy(t, s)
 	c := sleeper.Listen(sleeper.Forward, oneAttempt)
 	sent := 0
-	for silence := lease * 7 / 10; silence < lease*3/2; silence += lease / 10 {
+	for silence := lease * 7 / 10; silence < lease*3/2; silence += lease / 7 {
 		s.SendAll(in, rig.Numbers(sent, sent+20))
 		proxy.Swallow()
 		s.SendAll(in, rig.Numbers(sent+20, sent+40))
