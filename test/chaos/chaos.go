@@ -162,9 +162,11 @@ func (r *run) breakServer(ctx context.Context, s step) {
 	}
 }
 
+// awaitAccepted is patient while the sources wait for a backlog that is shrinking.
 func (r *run) awaitAccepted(ctx context.Context, n int) error {
-	for had := r.accepted.Load(); had < int64(n); had = r.accepted.Load() {
-		if err := await(ctx, "the pipeline to take a message", func() bool { return r.accepted.Load() > had }); err != nil {
+	moved := func() int64 { return r.accepted.Load() + r.finished.Load() }
+	for had := moved(); r.accepted.Load() < int64(n); had = moved() {
+		if err := await(ctx, "a message to move", func() bool { return moved() > had }); err != nil {
 			return err
 		}
 	}
@@ -173,8 +175,11 @@ func (r *run) awaitAccepted(ctx context.Context, n int) error {
 
 // awaitFlow waits until messages both enter and leave the pipeline.
 func (r *run) awaitFlow(ctx context.Context) error {
-	accepted, finished := r.accepted.Load(), r.finished.Load()
-	return await(ctx, "messages to flow", func() bool { return r.accepted.Load() > accepted && r.finished.Load() > finished })
+	finished := r.finished.Load()
+	if err := r.awaitAccepted(ctx, int(r.accepted.Load())+1); err != nil {
+		return err
+	}
+	return await(ctx, "a message to finish", func() bool { return r.finished.Load() > finished })
 }
 
 func (r *run) announce(s step) { r.progress("fault %d of %d: %s", r.struck.Add(1), r.Faults, s) }

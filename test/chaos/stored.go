@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/eilbote/eilbote/internal/servers"
 	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
 )
@@ -26,9 +28,9 @@ func (r *run) drain(ctx context.Context) (map[int]bool, error) {
 		if !sleep(ctx, searchEvery) {
 			return nil, context.Cause(ctx)
 		}
-		if r.inFlight() > r.rate() && time.Since(r.lastProgress()) < time.Second {
+		if r.inFlight() > 0 && time.Since(r.lastProgress()) < time.Second {
 			changed = time.Now()
-			continue // searching a long backlog would slow it down
+			continue // searching a backlog would slow it down
 		}
 		stored, err := r.search(ctx)
 		if err == nil && !maps.Equal(stored, before) {
@@ -36,7 +38,7 @@ func (r *run) drain(ctx context.Context) (map[int]bool, error) {
 		}
 		if empty++; err != nil || len(stored) > 0 {
 			empty = 0
-			if time.Since(changed) > patience {
+			if time.Since(changed) > patience && time.Since(r.lastProgress()) > patience {
 				return stored, err
 			}
 		}
@@ -77,19 +79,21 @@ func (r *run) search(ctx context.Context) (map[int]bool, error) {
 }
 
 func searchNode(ctx context.Context, node *servers.Redis, note func(string)) error {
+	client := redis.NewClient(&redis.Options{Addr: node.Addr(), Protocol: 2, ReadTimeout: patience})
+	defer client.Close()
 	for kind, read := range map[string]func(key any) []any{
 		"stream": func(key any) []any { return []any{"xrange", key, "-", "+"} },
 		"hash":   func(key any) []any { return []any{"hvals", key} },
 	} {
 		for cursor, more := any("0"), true; more; more = cursor != "0" {
-			page, err := node.Do(ctx, "scan", cursor, "count", 1000, "type", kind).Slice()
+			page, err := client.Do(ctx, "scan", cursor, "count", 1000, "type", kind).Slice()
 			if err != nil {
 				return err
 			}
 			cursor = page[0]
 			keys, _ := page[1].([]any)
 			for _, key := range keys {
-				content, err := node.Do(ctx, read(key)...).Result()
+				content, err := client.Do(ctx, read(key)...).Result()
 				if err != nil {
 					return err
 				}

@@ -35,6 +35,11 @@ type blow struct {
 }
 
 func (r *run) strike(ctx context.Context, s step) (err error) {
+	if s.target.service == protocol.Source { // which sends nothing while the backlog is long
+		if err := r.awaitAccepted(ctx, int(r.accepted.Load())+1); err != nil {
+			return err
+		}
+	}
 	b := blow{worker: r.workers[s.target], length: s.length}
 	b.process = b.current.Load()
 	if b.order, err = b.process.hold(ctx); err != nil {
