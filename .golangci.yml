@@ -17,7 +17,6 @@ linters:
     - rowserrcheck # without rows.Err, a broken read looks like a short one
     - sqlclosecheck
     - unconvert
-    - unparam
     - usetesting
 
   exclusions:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -66,8 +67,13 @@ func (c *call) invoke(ctx context.Context, attempts []attempt) {
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) && (err == nil || errors.Is(err, context.DeadlineExceeded)) {
 			err = c.timeout()
 		}
-		for _, part := range c.finish(err) {
-			c.run(part)
+		switch {
+		case c.finished.Swap(true):
+			c.container.company.reenter()
+		case errors.Is(err, errExited):
+			c.failAll(c.finish(err), err)
+		default:
+			c.runParts(c.finish(err))
 		}
 	}()
 	err = c.intercept(ctx, c.container.interceptors, attempts)
@@ -90,12 +96,32 @@ func (c *call) timeout() error {
 	return fmt.Errorf("the handler ran past its timeout of %s: %w", c.Timeout, context.DeadlineExceeded)
 }
 
-// abandon fails an attempt whose handler ignores its context. The worker stays
-// with the handler, so parts of a batch go back rather than run here.
+func (c *call) runParts(parts [][]*engine.Delivery) {
+	defer func() {
+		for _, d := range slices.Concat(parts...) { // a handler has ended this goroutine
+			engine.Settle(d.Unseen())
+		}
+	}()
+	for len(parts) > 0 {
+		part := parts[0]
+		parts = parts[1:]
+		c.run(part)
+	}
+}
+
+// abandon fails an attempt whose handler ignores its context.
 func (c *call) abandon() {
-	for _, part := range c.finish(c.timeout()) {
-		for _, d := range part {
-			c.fail(d, c.timeout())
+	if !c.finished.Swap(true) {
+		c.failAll(c.finish(c.timeout()), c.timeout())
+		c.container.company.leave()
+	}
+}
+
+// failAll stands in for running the parts of a batch, when its worker cannot.
+func (c *call) failAll(parts [][]*engine.Delivery, err error) {
+	for _, d := range slices.Concat(parts...) {
+		if !d.IsSettled() {
+			c.fail(d, err)
 		}
 	}
 }
@@ -103,9 +129,6 @@ func (c *call) abandon() {
 // finish commits or rolls back, and ends the deliveries. It returns the parts of
 // the batch that are to run again at once.
 func (c *call) finish(err error) [][]*engine.Delivery {
-	if c.finished.Swap(true) {
-		return nil
-	}
 	if c.tx != nil {
 		err = c.tx.Finish(err)
 	} else if err == nil {

@@ -38,6 +38,7 @@ type Container struct {
 	app          string
 	interceptors []Interceptor
 	listeners    []*listener
+	company      *company
 
 	fetching     context.Context
 	stopFetching context.CancelFunc
@@ -45,9 +46,6 @@ type Container struct {
 	stopHandling context.CancelCauseFunc
 	workers      sync.WaitGroup
 	running      atomic.Bool
-
-	// company is held for writing while a message that may crash the process runs.
-	company sync.RWMutex
 
 	mu      sync.Mutex // for Subscribe, Start and Stop
 	started bool
@@ -64,7 +62,7 @@ func New(client *broker.Client, config Config, endpoints ...Endpoint) (*Containe
 	}
 	c := &Container{
 		client: (*engine.Client)(client), transactions: (*txn.Manager)(config.Transactions),
-		app: config.App, interceptors: slices.Clone(config.Interceptors),
+		app: config.App, interceptors: slices.Clone(config.Interceptors), company: newCompany(),
 	}
 	if c.transactions == nil {
 		c.transactions = txn.BrokerOnly(c.client)

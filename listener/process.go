@@ -2,20 +2,28 @@ package listener
 
 import (
 	"slices"
+	"time"
 
 	"github.com/eilbote/eilbote/internal/engine"
 )
+
+const alonePatience = 3 * time.Second
 
 // process sees to it that each delivery ends. One call takes only deliveries that
 // share a lease, and a message that may crash the process runs alone.
 func (l *listener) process(batch []*engine.Delivery) {
 	l.busy.Add(1)
-	defer l.busy.Add(-1)
+	defer func() {
+		l.busy.Add(-1)
+		for _, d := range batch { // a handler has ended this goroutine
+			engine.Settle(d.Unseen())
+		}
+	}()
 	for len(batch) > 0 {
 		first := batch[0]
 		if first.IsSuspect() {
-			l.runAlone(first)
 			batch = batch[1:]
+			l.runAlone(first)
 			continue
 		}
 		together, rest := batch, []*engine.Delivery(nil)
@@ -23,22 +31,26 @@ func (l *listener) process(batch []*engine.Delivery) {
 			rest = slices.DeleteFunc(slices.Clone(batch), func(d *engine.Delivery) bool { return !apart(d) })
 			together = slices.DeleteFunc(batch, apart)
 		}
-		l.runInCompany(together)
 		batch = rest
+		l.runInCompany(together)
 	}
 }
 
 func (l *listener) runInCompany(batch []*engine.Delivery) {
-	l.container.company.RLock()
-	defer l.container.company.RUnlock()
+	l.container.company.enter()
+	defer l.container.company.leave()
 	l.run(batch)
 }
 
 // runAlone keeps all other handlers out until Redis knows how the message fared,
 // so that a crash counts against it and nothing else.
 func (l *listener) runAlone(d *engine.Delivery) {
-	l.container.company.Lock()
-	defer l.container.company.Unlock()
+	// Patience grows with each return, so that slow company cannot keep it out for good.
+	if !l.container.company.enterAlone(alonePatience << min(d.Deliveries()-d.Losses(), 10)) {
+		engine.Settle(d.Returned(alonePatience, false))
+		return
+	}
+	defer l.container.company.leave()
 	if l.container.fetching.Err() != nil || d.RunAlone(d.Context()) != nil {
 		engine.Settle(d.Unseen())
 		return

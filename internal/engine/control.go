@@ -26,11 +26,12 @@ func (c *Client) mailboxes(ctx context.Context, d message.Destination, subscript
 		return t, nil, Status{}, err
 	}
 	s, sub, err := t.mailboxStatus(ctx, subscription)
-	if isEnded(err) && !t.topic && !t.temporary {
+	switch {
+	case isEnded(err) && !t.topic && !t.temporary:
 		return t, nil, s, nil
-	} else if err != nil {
+	case err != nil:
 		return t, nil, s, err
-	} else if len(s.Mailboxes) == 0 {
+	case len(s.Mailboxes) == 0:
 		return t, nil, s, noSubscription(t.name, sub)
 	}
 	parts := make([]store.Mailbox, s.Partitions)

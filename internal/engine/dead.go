@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"maps"
 	"strings"
 	"time"
 
@@ -121,9 +122,7 @@ func deadCopy(e *wire.Envelope, facts message.Properties, origin, to target) *Ou
 		dead.Properties = message.Properties{}
 	}
 	delete(dead.Properties, message.DeadSubscription)
-	for name, value := range facts {
-		dead.Properties[name] = value
-	}
+	maps.Copy(dead.Properties, facts)
 	o.seal()
 	return o
 }

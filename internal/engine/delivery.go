@@ -113,6 +113,9 @@ func (d *Delivery) MayHaveCommitted() bool { return d.entry.InDoubt || d.doubt.L
 // Attempts is the number of attempts that have failed before this delivery.
 func (d *Delivery) Attempts() int { return d.entry.Attempts }
 
+// Deliveries is the number of deliveries before this one.
+func (d *Delivery) Deliveries() int { return d.entry.Deliveries }
+
 // Losses is how often the message's holder has died or frozen.
 func (d *Delivery) Losses() int { return d.entry.Losses }
 

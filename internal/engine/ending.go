@@ -52,7 +52,8 @@ func (d *Delivery) Returned(wait time.Duration, attempt bool) Ending {
 }
 
 // finished is called once Redis has ruled on the ending, or the client is closed.
-func (e *Ending) finished(err error) {
+// Shared says that its unit had other endings.
+func (e *Ending) finished(err error, shared bool) {
 	d := e.delivery
 	if d == nil {
 		return
@@ -62,6 +63,9 @@ func (e *Ending) finished(err error) {
 	case errors.Is(err, errOutOfMemory):
 		f.client.Logger().Warn("a transaction's sends do not fit into Redis; its message returns later", "destination", f.target.name, "error", err)
 		submit([]Ending{d.Returned(memoryWait, false)}, nil, false)
+		return
+	case errors.Is(err, ErrLeaseLost) && shared: // it may be another that was lost
+		submit([]Ending{d.Returned(0, false)}, nil, false)
 		return
 	case errors.Is(err, ErrLeaseLost) && f.Listener != "" && d.member.ctx.Err() == nil:
 		f.client.Logger().Debug("a message went to another consumer before it was settled", "listener", f.Listener, "message", d.Key())

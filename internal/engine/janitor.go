@@ -116,6 +116,9 @@ func (j *janitor) beat(sweepUntil int64) error {
 	if err != nil {
 		return err
 	}
+	if j.link.unfinished.Load() == 0 {
+		j.link.failingSince.Store(0) // no commit is left that could tell
+	}
 	for _, name := range orphans {
 		_ = j.link.destroyTemporary(ctx, name, true) // what fails is an orphan again next time
 	}

@@ -138,14 +138,14 @@ func (l *link) finish(j *job) {
 	}
 	for i := range j.units {
 		u := &j.units[i]
+		for k := range u.endings {
+			u.endings[k].finished(u.err, len(u.endings) > 1)
+		}
 		if j.unsure && u.err != nil && !errors.Is(u.err, ErrUnknown) {
 			u.err = fmt.Errorf("%w: a reply was lost, and the repeat found that %s", ErrUnknown, u.err.Error())
 		}
 		if u.err == nil && u.ended > 0 {
 			l.janitor.countEnded(u.ended)
-		}
-		for k := range u.endings {
-			u.endings[k].finished(u.err)
 		}
 	}
 	if r := l.client.rehearsal.Load(); r != nil {

@@ -58,7 +58,7 @@ func openLink(ctx context.Context, c *Client, name string, config connect.Config
 			l.bindings[b.Name] = b
 		}
 	}
-	l.janitor = newJanitor(l)
+	l.janitor, l.replies.opening = newJanitor(l), make(chan struct{}, 1)
 	if err := l.persist(ctx, l.janitor.register); err != nil {
 		_ = server.Close() // err is the one that matters
 		return nil, err

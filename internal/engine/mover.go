@@ -188,7 +188,8 @@ func (m *Mover) pack(ctx context.Context, target, prefix string, records []store
 }
 
 // unpack returns what a record is to become. One that cannot be read dies whole,
-// and so does a replayed one whose subscription has ended since.
+// and so does one that can never arrive: it is larger than its target, or is a
+// replay whose subscription has ended since.
 func (m *Mover) unpack(ctx context.Context, name string, record *store.Record) ([]*Outgoing, *death, error) {
 	if source, ok := m.outbox.(shardOutbox); ok && record.Death != nil {
 		return source.bury(ctx, record)
@@ -200,10 +201,10 @@ func (m *Mover) unpack(ctx context.Context, name string, record *store.Record) (
 	o := &Outgoing{target: t, data: []byte(record.Data)}
 	reason := Malformed
 	if err = o.envelope.DecodeHeader(record.Data); err == nil {
-		if o.pickPartition(); t.only == "" {
-			return []*Outgoing{o}, nil, nil
+		if o.pickPartition(); t.only != "" {
+			err = o.checkMailbox(ctx, map[*view]bool{})
 		}
-		if reason, err = Undeliverable, o.checkMailbox(ctx, map[*view]bool{}); !isEnded(err) {
+		if reason, err = Undeliverable, cmp.Or(err, o.checkSize()); !isEnded(err) && !errors.Is(err, ErrFull) {
 			return []*Outgoing{o}, nil, err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/eilbote/eilbote/internal/store"
+	"github.com/eilbote/eilbote/internal/wire"
 )
 
 // shardOutbox is the outbox beside a shard's mailboxes. It holds the sends that
@@ -34,6 +35,9 @@ func (o shardOutbox) Holds(ctx context.Context, target string, positions []strin
 
 // bury makes the dead copy of a message that a script expired or evicted.
 func (o shardOutbox) bury(ctx context.Context, record *store.Record) ([]*Outgoing, *death, error) {
+	if e := (wire.Envelope{}); e.DecodeHeader(record.Data) == nil && e.IsDead() {
+		return nil, nil, nil // a dead queue's own limit dropped it, and would do so again
+	}
 	var settings store.Settings
 	if v := o.destination.lastSeen(o.partition); v != nil && !v.stale.Load() {
 		settings = v.Settings

@@ -115,6 +115,15 @@ func (o *Outgoing) isKeyed() bool {
 	return o.envelope.IsDead() || o.envelope.Group != "" || intent.Of(&o.envelope.Message).DedupeKey != ""
 }
 
+// checkSize refuses a message for which its target is known never to have room,
+// because that would block an outbox for good.
+func (o *Outgoing) checkSize() error {
+	if v := o.lastSeen(0); v != nil && v.MaxBytes > 0 && int64(len(o.data)) > v.MaxBytes && !o.envelope.IsDead() {
+		return fmt.Errorf("%w: the message has %d bytes and the MaxBytes of %s is %d: send less, or raise it", ErrFull, len(o.data), o.target, v.MaxBytes)
+	}
+	return nil
+}
+
 // header is the message's header as its sender sees it.
 func (o *Outgoing) header() message.Header {
 	h := o.envelope.Header

@@ -16,7 +16,7 @@ import (
 // replies is the one temporary queue through which a client gets all replies on
 // a broker. It opens with the first request.
 type replies struct {
-	opening sync.Mutex
+	opening chan struct{} // a lock that a context can give up on
 	queue   message.Destination
 
 	mu      sync.Mutex
@@ -95,8 +95,12 @@ func (c *Client) request(ctx context.Context, to message.Destination, body any, 
 
 func (l *link) replyQueue(ctx context.Context) (message.Destination, error) {
 	r := &l.replies
-	r.opening.Lock()
-	defer r.opening.Unlock()
+	select {
+	case r.opening <- struct{}{}:
+		defer func() { <-r.opening }()
+	case <-ctx.Done():
+		return message.Destination{}, ctx.Err()
+	}
 	if !r.queue.IsZero() {
 		return r.queue, nil
 	}

@@ -64,7 +64,9 @@ func (c *Client) send(ctx context.Context, to message.Destination, m *message.Me
 		stamped(o.envelope.ID)
 	}
 	if t != nil {
-		err = t.Send(ctx, o)
+		if err = o.checkSize(); err == nil {
+			err = t.Send(ctx, o)
+		}
 	} else {
 		o.self[0] = o
 		_, err = deliver(ctx, o.self[:])

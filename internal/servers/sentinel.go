@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -134,7 +135,7 @@ func (s *Sentinel) Failover(ctx context.Context) error {
 	}
 	// It comes back as a replica at once: the sentinels would take eight seconds to make it one.
 	command := old.command
-	old.command = append(command[:len(command):len(command)], "--replicaof", loopback, master.port.String())
+	old.command = slices.Concat(command, []string{"--replicaof", loopback, master.port.String()})
 	err = old.Restart(ctx)
 	old.command = command
 	if err == nil {

@@ -135,11 +135,11 @@ func TestEverySettingIsAVariable(t *testing.T) {
 	t.Parallel()
 	environ := strings.Split(`URL=redis://redis:6379;NAMESPACE=shop;LEASE=20s;REPLICAS=1;MAX_BODY_BYTES=1MiB;DRAIN=1m30s;ADMIN_ADDRESS=:9090;`+
 		`BROKERS__ARCHIVE__URL=redis://archive:6379;BROKERS__ARCHIVE__REPLICAS=2`, ";")
-	for _, v := range strings.Split(`NAME=Aufträge;KIND=topic;BROKER=Archive;PARTITIONS=4;MAX_MESSAGES=100000;MAX_BYTES=10MB;WHEN_FULL=remove-oldest;`+
+	for v := range strings.SplitSeq(`NAME=Aufträge;KIND=topic;BROKER=Archive;PARTITIONS=4;MAX_MESSAGES=100000;MAX_BYTES=10MB;WHEN_FULL=remove-oldest;`+
 		`DEAD_QUEUE=none;KEEP_DROPPED=true;SUBSCRIPTIONS__audit__SELECTOR=;SUBSCRIPTIONS__express__SELECTOR=express = TRUE`, ";") {
 		environ = append(environ, "DESTINATIONS__NewOrders__"+v)
 	}
-	for _, v := range strings.Split(`DESTINATION=queue:Orders;SUBSCRIPTION=bills;MODE=exclusive;SELECTOR=region = 'EU';CONCURRENCY=8;GLOBAL_CONCURRENCY=20;`+
+	for v := range strings.SplitSeq(`DESTINATION=queue:Orders;SUBSCRIPTION=bills;MODE=exclusive;SELECTOR=region = 'EU';CONCURRENCY=8;GLOBAL_CONCURRENCY=20;`+
 		`RATE_LIMIT=200;RATE__PER=1m;BATCH_SIZE=50;BATCH_WAIT=250ms;REDELIVERY_MAX_ATTEMPTS=unlimited;REDELIVERY_DELAY=2s;REDELIVERY_MAX_DELAY=1h;TRANSACTION=not_supported`, ";") {
 		environ = append(environ, "LISTENERS__CREATE_BILL__"+v)
 	}
@@ -183,7 +183,7 @@ func TestFaultsNamePlaceAndFix(t *testing.T) {
 	const inListener, inDestination = "listeners:\n  CreateBill:\n    ", "destinations:\n  Bills:\n    "
 	for content, want := range map[string]string{
 		"\nnamespase: a":                               `:2: unknown key "namespase": did you mean "namespace"?`,
-		"listners:":                                    `:1: unknown key "listners": did you mean "listeners"?`,
+		"lisseners:":                                   `:1: unknown key "lisseners": did you mean "listeners"?`,
 		"concurrency: 3":                               `:1: unknown key "concurrency": it belongs under a listener's name`,
 		inDestination + "max_mesages: 1":               `:3: unknown key "max_mesages": did you mean "max_messages"?`,
 		inListener + "max_attempts: 1":                 `:3: unknown key "max_attempts": did you mean "redelivery.max_attempts"?`,
@@ -205,7 +205,7 @@ func TestFaultsNamePlaceAndFix(t *testing.T) {
 		inDestination + "max_bytes: 99999999999TB":     `is too large`,
 		inDestination + "when_full: remove-old":        `did you mean "remove-oldest"?`,
 		inDestination + "keep_dropped: maybe":          `:3: keep_dropped: "maybe" is neither true nor false`,
-		inDestination + "broker: defualt":              `:3: broker: no broker has this name: add it under brokers, or did you mean "default"?`,
+		inDestination + "broker: defaukt":              `:3: broker: no broker has this name: add it under brokers, or did you mean "default"?`,
 		inListener + "selector: a = = 1":               `:3: selector: `,
 		inListener + "mode: '-'":                       `:3: mode: "-" is not one of`,
 		"destinations:\n  New Orders:":                 `:2: the destination name "New Orders" contains ' '`,

@@ -60,13 +60,16 @@ func (m Marks) encode() string {
 	for _, n := range []int64{int64(m.Priority), int64(m.Deliveries), int64(m.Attempts), int64(m.Losses), m.Expires} {
 		b = append(strconv.AppendInt(b, n, 10), ' ')
 	}
-	flags := ""
+	bare := len(b)
 	for i, on := range []bool{m.Returned, m.InDoubt, m.Crashed} {
 		if on {
-			flags += "rdc"[i : i+1]
+			b = append(b, "rdc"[i])
 		}
 	}
-	return string(b) + cmp.Or(flags, "-") + " " + m.Group
+	if len(b) == bare {
+		b = append(b, '-')
+	}
+	return string(b) + " " + m.Group
 }
 
 func newEntry(lane, id, data, marks string) Entry {

@@ -161,6 +161,9 @@ func (r *reader) Read(ctx context.Context, n int, floor string) (Fetch, error) {
 		return Fetch{}, err
 	}
 	f := r.learn(&reply{values: state.Val()})
+	if len(r.lanes) == 0 {
+		return Fetch{}, ErrGone
+	}
 	f.Entries, f.Floor, f.Rang = r.entries(read.Val(), keys, n)
 	f.Dry = f.Floor == ""
 	return f, r.confirm(ctx, f)

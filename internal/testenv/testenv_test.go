@@ -44,7 +44,7 @@ func TestMissingServerSkipsExceptInCI(t *testing.T) {
 	t.Parallel()
 	run := func(env ...string) (string, error) {
 		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run=TestEveryBrokerAnswers")
-		cmd.Env = append(env, "PATH="+t.TempDir(), "HOME="+t.TempDir())
+		cmd.Env = append([]string{"PATH=" + t.TempDir(), "HOME=" + t.TempDir()}, env...)
 		out, err := cmd.CombinedOutput()
 		return string(out), err
 	}

@@ -63,12 +63,8 @@ func (m *Manager) claim(ctx context.Context, q Querier, deliveries []*engine.Del
 
 // HasCommitted reports whether a delivery's work is in the database.
 func (m *Manager) HasCommitted(ctx context.Context, d *engine.Delivery) (bool, error) {
-	return m.hasCommitted(ctx, m.database.db, d)
-}
-
-func (m *Manager) hasCommitted(ctx context.Context, q Querier, d *engine.Delivery) (bool, error) {
 	const query = "SELECT message_key FROM eilbote_inbox WHERE app = $1 AND mailbox = $2 AND message_key = $3"
-	rows, err := m.database.texts(ctx, q, query, m.app, d.Mailbox(), d.Key())
+	rows, err := m.database.texts(ctx, m.database.db, query, m.app, d.Mailbox(), d.Key())
 	return len(rows) > 0, err
 }
 

@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -169,6 +170,9 @@ func (t *Tx) begin(ctx context.Context) (*session, error) {
 	}
 	if t.doom != nil {
 		return nil, t.doom
+	}
+	if err := cmp.Or(ctx.Err(), t.Err()); err != nil {
+		return nil, err // the handler's own doing, unlike the failures below
 	}
 	s, err := t.manager.database.begin(ctx, t.Context, t.isolation)
 	if err == nil {

@@ -80,9 +80,6 @@ func (e *Envelope) Key() string {
 	return e.ID
 }
 
-// Encode returns the stored form. It shares no memory with the envelope.
-func (e *Envelope) Encode() []byte { return e.Append(nil) }
-
 // Append appends the stored form to b.
 func (e *Envelope) Append(b []byte) []byte {
 	b = slices.Grow(b, 48+len(e.Destination.Name())+len(e.Trace)+32*len(e.Properties)+len(e.Body))

@@ -47,7 +47,7 @@ func TestFormatOneStaysAsItIs(t *testing.T) {
 	e := plain()
 	e.Priority, e.Type, e.Properties = 7, "T", message.Properties{"n": int64(-1)}
 	e.ContentType, e.Body = "text/plain; charset=utf-8", []byte("hi")
-	require.Equal(t, stored, string(e.Encode()))
+	require.Equal(t, stored, string(e.Append(nil)))
 	var decoded wire.Envelope
 	require.NoError(t, decoded.Decode(stored))
 	require.Equal(t, e, &decoded)
@@ -55,7 +55,7 @@ func TestFormatOneStaysAsItIs(t *testing.T) {
 
 func TestAnEnvelopeSurvivesARoundTrip(t *testing.T) {
 	for _, e := range []*wire.Envelope{plain(), full()} {
-		data := string(e.Encode())
+		data := string(e.Append(nil))
 		var whole, header wire.Envelope
 		require.NoError(t, whole.Decode(data))
 		require.Equal(t, e, &whole)
@@ -72,7 +72,7 @@ func TestFieldsOfALaterReleaseArePreserved(t *testing.T) {
 	var e wire.Envelope
 	require.NoError(t, e.Decode(stored[:18]+later+stored[18:]))
 	require.Equal(t, "T", e.Type)
-	require.Equal(t, strings.TrimSuffix(stored, "\x00hi")+later+"\x00hi", string(e.Encode()))
+	require.Equal(t, strings.TrimSuffix(stored, "\x00hi")+later+"\x00hi", string(e.Append(nil)))
 }
 
 func TestADamagedHeaderIsMalformed(t *testing.T) {
@@ -85,7 +85,7 @@ func TestADamagedHeaderIsMalformed(t *testing.T) {
 	}
 	e := full()
 	e.Body = nil
-	for data := string(e.Encode()); data != ""; damaged = append(damaged, data) {
+	for data := string(e.Append(nil)); data != ""; damaged = append(damaged, data) {
 		data = data[:len(data)-1]
 	}
 	for _, data := range damaged {
@@ -103,7 +103,7 @@ func TestMillisRoundsUp(t *testing.T) {
 
 // What decodes can be stored again, as a dead copy is, and then stays the same.
 func FuzzDecode(f *testing.F) {
-	for _, seed := range []string{"", stored, string(full().Encode()), stored[:18] + "\xc8\x01x\x00"} {
+	for _, seed := range []string{"", stored, string(full().Append(nil)), stored[:18] + "\xc8\x01x\x00"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, data string) {
@@ -113,9 +113,9 @@ func FuzzDecode(f *testing.F) {
 			require.ErrorIs(t, err, message.ErrMalformed)
 			return
 		}
-		again := string(first.Encode())
+		again := string(first.Append(nil))
 		require.NoError(t, second.Decode(again))
-		require.Equal(t, again, string(second.Encode()))
+		require.Equal(t, again, string(second.Append(nil)))
 		require.Equal(t, first.Body, second.Body)
 		require.Equal(t, first.Key(), wire.KeyOf(again))
 	})

@@ -81,7 +81,7 @@ type actor struct {
 	speaking sync.Mutex
 }
 
-func perform(text string) int {
+func perform(text string) {
 	a := &actor{released: make(chan struct{}, 1)}
 	err := json.Unmarshal([]byte(text), &a.script)
 	if err == nil {
@@ -89,20 +89,20 @@ func perform(text string) int {
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
-		return 1
+		return
 	}
 	a.report(event{Kind: ready})
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		a.released <- struct{}{}
 	}
-	return 1
 }
 
 func (a *actor) report(e event) {
 	e.At = time.Now()
 	a.speaking.Lock()
-	defer a.speaking.Unlock()
-	if json.NewEncoder(os.Stdout).Encode(e) != nil {
+	err := json.NewEncoder(os.Stdout).Encode(e)
+	a.speaking.Unlock()
+	if err != nil {
 		os.Exit(1)
 	}
 }

@@ -47,7 +47,8 @@ var (
 
 func TestMain(m *testing.M) {
 	if script := os.Getenv(scriptVariable); script != "" {
-		os.Exit(perform(script))
+		perform(script)
+		os.Exit(1) // it ends only by failing, or by losing its parent
 	}
 	rig.Main(m, 10)
 }

@@ -100,7 +100,7 @@ func TestConsumerThatWakesAsItIsSweptLosesNothing(t *testing.T) {
 	raw := testenv.Raw(t, s.Config.URL)
 	testenv.Eventually(t, "only the live consumer's name to be left", func() bool {
 		names, keys := 0, lastingKeys(t, raw, s)
-		for _, lane := range strings.Fields(raw.HGet(t.Context(), s.Mailbox(in), "lanes").Val()) {
+		for lane := range strings.FieldsSeq(raw.HGet(t.Context(), s.Mailbox(in), "lanes").Val()) {
 			names += len(raw.XInfoConsumers(t.Context(), s.Mailbox(in)+":"+lane, "g").Val())
 		}
 		bells := slices.DeleteFunc(keys, func(key string) bool { return !strings.Contains(key, ":bell:") })

@@ -164,7 +164,7 @@ func (h *history) adoptOrder(before []*item) {
 	var order []string
 	for m, err := range (*engine.Client)(h.rig.Client).Browse(h.rig.Context(), h.destination, "s", "", false) {
 		require.NoError(h.t, err)
-		order = append(order, string(m.Message.Body))
+		order = append(order, string(m.Body))
 	}
 	slices.SortStableFunc(h.model.ready[first:], func(a, b *item) int { return slices.Index(order, a.body) - slices.Index(order, b.body) })
 }

@@ -97,7 +97,7 @@ func (s site) watch(t *testing.T, id string) (next func() order) {
 	t.Cleanup(cancel)
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, string(s)+"/api/events?order="+id, nil)
 	require.NoError(t, err)
-	response, err := http.DefaultClient.Do(request) //nolint:bodyclose // when the test ends
+	response, err := http.DefaultClient.Do(request)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = response.Body.Close() })
 	require.Equal(t, "text/event-stream", response.Header.Get("Content-Type"))

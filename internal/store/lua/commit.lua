@@ -123,6 +123,11 @@ for _, box in ipairs(box_list) do
   if not out_of_memory then box.over = 0 end
 end
 
+-- Mailboxes are counted before anything ends, because its entry goes only later.
+for _, def in ipairs(defs) do
+  for _, box in ipairs(def.shard and def.shard.limited and def.boxes or {}) do held(box) end
+end
+
 local shapes, verdicts, broken_chains, position, a = {}, {}, {}, 0, at
 while a <= argc do
   local shape = uniform

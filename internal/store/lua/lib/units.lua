@@ -82,8 +82,8 @@ end
 local function store(unit, p, a)
   local m, shard = ARGV[a], p.shard
   if p.target ~= '' then
-    p.backlog = p.backlog or backlog(unit.home, p.target)
-    if not shard or p.backlog.length > 0 or full_mailbox(p, a) then return forward(unit.home, p.target, m) end
+    local behind = not shard or backlog(unit.home, p.target).length > 0
+    if behind or full_mailbox(p, a) then return forward(unit.home, p.target, m) end
   end
   local e, due = nil, 0
   if p.rich then
