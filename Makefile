@@ -57,7 +57,7 @@ tidy: ## Check that every go.mod and go.sum is tidy
 check: tidy build vet lint test ## All of tidy, build, vet, lint and test
 
 chaos: ## Break real servers and workers under load, and count the effects (ARGS=-h)
-	@go run ./test/chaos/cmd/chaos $(ARGS)
+	@go run ./test/chaos $(ARGS)
 
 bench: ## Measure Eilbote beside its peers (ARGS=-h)
 	@cd bench && go run . $(ARGS)

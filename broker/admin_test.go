@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/internal/testenv/rig"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/conformance/rig"
 )
 
 func TestAdminRefusesWhatDoesNotExistOrMakesNoSense(t *testing.T) {

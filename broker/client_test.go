@@ -16,8 +16,8 @@ import (
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/internal/embedded"
 	"github.com/eilbote/eilbote/internal/testenv"
+	"github.com/eilbote/eilbote/internal/testenv/rig"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/conformance/rig"
 )
 
 func TestOpenNamesEachFaultOfItsConfiguration(t *testing.T) {

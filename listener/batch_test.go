@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -12,9 +14,9 @@ import (
 
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/internal/testenv"
+	"github.com/eilbote/eilbote/internal/testenv/rig"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/conformance/rig"
 )
 
 type batches struct {
@@ -151,5 +153,23 @@ func TestAPauseReturnsABatchThatHasNotStarted(t *testing.T) {
 		require.NoError(t, r.Admin.Resume(r.Context(), orders, ""))
 		r.Send(orders, "y")
 		require.Equal(t, "x", rig.Next(t, seen)[0])
+	})
+}
+
+func TestABatchHandlerThatEndsItsGoroutineStrandsNothing(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Rig) {
+		r.SendTexts(orders, "a", "b", "c", "d")
+		var calls atomic.Int32
+		listenInBatches(r, listener.Batch{Size: 4, Wait: 200 * time.Millisecond}, func([]string) error {
+			switch calls.Add(1) {
+			case 1:
+				return errDeclined
+			case 2:
+				runtime.Goexit() // with the second half still to run
+			}
+			return nil
+		})
+		r.AwaitEmpty(orders, "")
+		require.ElementsMatch(t, []string{"a/2", "b/2", "c/1", "d/1"}, r.Browse(bills, ""))
 	})
 }

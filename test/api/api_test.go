@@ -62,7 +62,7 @@ func exported(t *testing.T, root string) (lines []string) {
 			return err
 		}
 		name := entry.Name()
-		if entry.IsDir() && path != root && (name[0] == '.' || slices.Contains([]string{"internal", "testdata", "test", "bench"}, name)) {
+		if entry.IsDir() && path != root && (name[0] == '.' || slices.Contains([]string{"internal", "testdata", "bench"}, name)) {
 			return filepath.SkipDir
 		}
 		if !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {

@@ -1,4 +1,4 @@
-package chaos_test
+package main_test
 
 import (
 	"errors"
@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/internal/servers"
-	"github.com/eilbote/eilbote/test/chaos"
-	"github.com/eilbote/eilbote/test/chaos/check"
+	"github.com/eilbote/eilbote/test/internal/chaos"
+	"github.com/eilbote/eilbote/test/internal/chaos/check"
 )
 
 // logTail is how much of each worker's log a failed test shows.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/internal/testenv"
+	"github.com/eilbote/eilbote/internal/testenv/rig"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/conformance/rig"
 )
 
 // Jakarta Enterprise Beans 5.4.17.1, 8.6.5, and Jakarta Messaging 6.2.10.

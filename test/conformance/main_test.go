@@ -6,8 +6,8 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/eilbote/eilbote/internal/testenv/rig"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/conformance/rig"
 )
 
 var (

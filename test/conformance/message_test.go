@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/internal/testenv/rig"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/conformance/rig"
 )
 
 // Jakarta Messaging 3.4.3, 3.4.4, 3.4.11.

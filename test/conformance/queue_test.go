@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/internal/testenv/rig"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/conformance/rig"
 )
 
 // Jakarta Messaging 4.1.2.

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/internal/testenv/rig"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/conformance/rig"
 )
 
 // Unlike in Jakarta Messaging 6.2.10 and 8.8, acknowledgement is per message, and

@@ -37,16 +37,19 @@ func read(t *testing.T, file string) string {
 	return string(text)
 }
 
-// lua returns the Lua files that match a pattern, without their comments, by name.
+const included = "\x00"
+
+// lua returns the Lua files that match a pattern, by name. They have no comments, and
+// included stands where another file goes.
 func lua(t *testing.T, pattern string) map[string]string {
 	t.Helper()
 	files, err := filepath.Glob(filepath.Join(luaFolder, pattern))
 	require.NoError(t, err)
 	require.NotEmpty(t, files)
-	comment := regexp.MustCompile(`(?m)^[ \t]*--.*\n`)
+	include, comment := regexp.MustCompile(`(?m)^--- @include .*\n`), regexp.MustCompile(`(?m)^[ \t]*--.*\n`)
 	code := map[string]string{}
 	for _, file := range files {
-		code[file] = strings.TrimSpace(comment.ReplaceAllString(read(t, file), ""))
+		code[file] = comment.ReplaceAllString(include.ReplaceAllString(read(t, file), included), "")
 	}
 	return code
 }
@@ -139,8 +142,11 @@ func runUnderACL(t *testing.T, url string, replicas int, nodes ...*servers.Redis
 	// A server knows no script at first, so the text of each one that ran has been sent to it.
 	sent := commands()
 	for file, code := range lua(t, "*.lua") {
-		quoted := strconv.Quote(code)
-		if replicas > 0 || filepath.Base(file) != "touch.lua" {
+		if replicas == 0 && filepath.Base(file) == "touch.lua" {
+			continue
+		}
+		for part := range strings.SplitSeq(code, included) {
+			quoted := strconv.Quote(strings.TrimSpace(part))
 			require.True(t, strings.Contains(sent, quoted[1:len(quoted)-1]), "%s never ran", file)
 		}
 	}

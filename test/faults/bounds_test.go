@@ -13,7 +13,7 @@ import (
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/faults/rig"
+	"github.com/eilbote/eilbote/test/internal/rig"
 )
 
 // A meter finds the most work that one call of a client gives Redis. It counts

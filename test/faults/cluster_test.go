@@ -18,7 +18,7 @@ import (
 	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/faults/rig"
+	"github.com/eilbote/eilbote/test/internal/rig"
 )
 
 // underLoad sends to the queue in before, during and after a fault, and checks that

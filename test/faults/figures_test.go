@@ -11,7 +11,7 @@ import (
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/faults/rig"
+	"github.com/eilbote/eilbote/test/internal/rig"
 )
 
 func sleepPast(at time.Time) { time.Sleep(time.Until(at) + 3*time.Millisecond) }

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/internal/testenv"
-	"github.com/eilbote/eilbote/test/faults/rig"
+	"github.com/eilbote/eilbote/test/internal/rig"
 )
 
 func TestThreeProcessesShareARateAndFollowItsChanges(t *testing.T) {

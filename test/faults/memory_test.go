@@ -17,7 +17,7 @@ import (
 	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/faults/rig"
+	"github.com/eilbote/eilbote/test/internal/rig"
 )
 
 // footprint is the memory that a namespace's keys take.

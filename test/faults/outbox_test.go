@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,7 +17,7 @@ import (
 	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/faults/rig"
+	"github.com/eilbote/eilbote/test/internal/rig"
 )
 
 // commit sends in one transaction.
@@ -212,4 +213,41 @@ func TestSweepingNeverDropsAnOutbox(t *testing.T) {
 		return errors.Is(queue, broker.ErrNotFound) && errors.Is(subscription, broker.ErrNotFound)
 	})
 	require.ElementsMatch(t, []string{"fills it", temporary.Name(), news.Name()}, rig.Bodies(s.Take(out, "", 3)))
+}
+
+func TestSendsOfTwoSourcesInOneCallEachWaitBehindTheirOwnOutbox(t *testing.T) {
+	var stalling atomic.Bool
+	stalled, proceed := make(chan struct{}), make(chan struct{})
+	s := start(t, rig.Configure(out, broker.DestinationConfig{MaxBytes: 1000}))
+	other, large := message.Queue("other"), strings.Repeat("x", 600)
+	s.Send(out, large)
+	worker := s.Peer(hooked(t, func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
+		if isCommit(cmd) && stalling.Swap(false) {
+			close(stalled)
+			<-proceed
+		}
+		return next(ctx, cmd)
+	}))
+	var journal rig.Journal
+	forward := journal.Around(func(ctx context.Context, d *rig.Delivery) error {
+		if d.Body == "nothing" {
+			return nil
+		}
+		return worker.Forward(ctx, d)
+	})
+	worker.Listen(forward, oneAtATime)
+	worker.Listen(forward, oneAtATime, listener.Activation{Destination: other})
+
+	// While one call is held up, the next gathers from both sources. A listener's
+	// message has joined it once the listener has started another.
+	stalling.Store(true)
+	s.Send(other, "nothing")
+	rig.Await(t, "the first commit", stalled)
+	s.SendAll(other, []string{"unrelated", "nothing"})
+	journal.Await(t, 3)
+	s.SendAll(in, []string{large + "!", "small", "nothing"})
+	journal.Await(t, 6)
+	close(proceed)
+	s.AwaitEmpty(in, "")
+	require.Equal(t, []string{large, "unrelated", large + "!", "small"}, rig.Bodies(s.Take(out, "", 4)))
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/internal/servers"
 	"github.com/eilbote/eilbote/internal/testenv"
-	"github.com/eilbote/eilbote/test/faults/rig"
+	"github.com/eilbote/eilbote/test/internal/rig"
 )
 
 func oneReplica(c *broker.Config) { c.Replicas = 1 }

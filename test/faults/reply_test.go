@@ -15,7 +15,7 @@ import (
 
 	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/listener"
-	"github.com/eilbote/eilbote/test/faults/rig"
+	"github.com/eilbote/eilbote/test/internal/rig"
 )
 
 func TestTimelyRepliesArriveAndNoRequestLeavesATrace(t *testing.T) {

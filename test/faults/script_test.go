@@ -17,7 +17,7 @@ import (
 
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/listener"
-	"github.com/eilbote/eilbote/test/faults/rig"
+	"github.com/eilbote/eilbote/test/internal/rig"
 	"github.com/eilbote/eilbote/tx"
 )
 

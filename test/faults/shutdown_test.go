@@ -16,7 +16,7 @@ import (
 	"github.com/eilbote/eilbote/internal/servers"
 	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/listener"
-	"github.com/eilbote/eilbote/test/faults/rig"
+	"github.com/eilbote/eilbote/test/internal/rig"
 	"github.com/eilbote/eilbote/tx"
 )
 

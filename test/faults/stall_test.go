@@ -2,15 +2,18 @@ package faults_test
 
 import (
 	"context"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/internal/servers"
 	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/listener"
-	"github.com/eilbote/eilbote/test/faults/rig"
+	"github.com/eilbote/eilbote/test/internal/rig"
 )
 
 // resumes checks that readiness is red while a fault lasts, and that consumption
@@ -123,4 +126,32 @@ func TestSubscriptionComesBackAfterAFlush(t *testing.T) {
 		require.Len(t, append(s.Log.Lines("vanished"), s.Log.Lines("had ended")...), 1, "reports of the loss")
 	})
 	require.Less(t, len(s.Log.Lines("")), 10, "log lines")
+}
+
+func TestRequestKeepsItsDeadlineWhileAnotherOpensTheReplyQueue(t *testing.T) {
+	var armed atomic.Bool
+	stalled, proceed := make(chan struct{}), make(chan struct{})
+	s := start(t).Peer(hooked(t, func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
+		if strings.Contains(scriptKey(cmd), "{~") && armed.Swap(false) {
+			close(stalled)
+			<-proceed
+		}
+		return next(ctx, cmd)
+	}))
+	defer close(proceed)
+	request := func(ctx context.Context) <-chan error {
+		failed := make(chan error, 1)
+		go func() {
+			_, err := s.Client.Request(ctx, in, "anybody?")
+			failed <- err
+		}()
+		return failed
+	}
+	armed.Store(true)
+	request(rig.Context(t))
+	rig.Await(t, "the reply queue to be opened", stalled)
+
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	require.ErrorIs(t, rig.Await(t, "the second request to give up", request(ctx)), context.DeadlineExceeded)
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/integration/stdqueries"
+	"github.com/eilbote/eilbote/test/integration/internal/stdqueries"
 	"github.com/eilbote/eilbote/tx"
 	"github.com/eilbote/eilbote/tx/postgres"
 )

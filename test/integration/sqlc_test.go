@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/eilbote/eilbote/test/integration/pgxqueries"
-	"github.com/eilbote/eilbote/test/integration/stdqueries"
+	"github.com/eilbote/eilbote/test/integration/internal/pgxqueries"
+	"github.com/eilbote/eilbote/test/integration/internal/stdqueries"
 	"github.com/eilbote/eilbote/tx/postgres"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/eilbote/eilbote/internal/embedded"
 	"github.com/eilbote/eilbote/internal/engine"
 	"github.com/eilbote/eilbote/internal/testenv"
-	"github.com/eilbote/eilbote/test/conformance/rig"
+	"github.com/eilbote/eilbote/internal/testenv/rig"
 )
 
 // A clock moves a broker's time in steps.

@@ -12,7 +12,7 @@ import (
 	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/faults/rig"
+	"github.com/eilbote/eilbote/test/internal/rig"
 )
 
 func TestTransactionModeDecidesWhatAFailureUndoes(t *testing.T) {
@@ -186,5 +186,19 @@ func TestBadSendIsRefusedAtTheCallAndSparesTheTransaction(t *testing.T) {
 			return s.Effect(ctx, "good")
 		}))
 		requireEffects(t, s, "good")
+	})
+}
+
+func TestAFirstStatementAfterTheTimeoutUsesAnAttempt(t *testing.T) {
+	onDatabases(t, func(t *testing.T, s *rig.Site) {
+		s.Send(rig.In, "slow")
+		s.Listen(func(ctx context.Context, d *rig.Delivery) error {
+			<-ctx.Done()
+			return s.Forward(ctx, d)
+		}, listener.Activation{Timeout: 20 * time.Millisecond, Redelivery: listener.Redelivery{MaxAttempts: 2}})
+		dead := s.Take(message.DMQ, "", 1)[0]
+		require.Equal(t, "UNDELIVERABLE", dead.Properties[message.DeadReason])
+		require.EqualValues(t, 2, dead.Properties[message.DeadDeliveries])
+		require.Empty(t, s.Rows())
 	})
 }

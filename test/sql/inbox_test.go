@@ -13,7 +13,7 @@ import (
 	"github.com/eilbote/eilbote/internal/txn"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/faults/rig"
+	"github.com/eilbote/eilbote/test/internal/rig"
 )
 
 var shortLease = rig.Lease(2 * time.Second)

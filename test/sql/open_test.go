@@ -14,7 +14,7 @@ import (
 
 	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/listener"
-	"github.com/eilbote/eilbote/test/faults/rig"
+	"github.com/eilbote/eilbote/test/internal/rig"
 	"github.com/eilbote/eilbote/tx"
 	"github.com/eilbote/eilbote/tx/postgres"
 	"github.com/eilbote/eilbote/tx/sqlite"

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/eilbote/eilbote/test/chaos"
+	"github.com/eilbote/eilbote/test/internal/chaos"
 )
 
 var (

@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/eilbote/eilbote/test/chaos/check"
-	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+	"github.com/eilbote/eilbote/test/internal/chaos/check"
+	"github.com/eilbote/eilbote/test/internal/chaos/protocol"
 )
 
 // A process is one life of a worker.

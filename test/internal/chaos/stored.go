@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/eilbote/eilbote/internal/servers"
-	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+	"github.com/eilbote/eilbote/test/internal/chaos/protocol"
 )
 
 const (

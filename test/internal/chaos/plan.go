@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+	"github.com/eilbote/eilbote/test/internal/chaos/protocol"
 )
 
 // A fault strikes either a server or a worker, and has gone away when its function returns.

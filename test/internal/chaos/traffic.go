@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/eilbote/eilbote/test/chaos/check"
-	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+	"github.com/eilbote/eilbote/test/internal/chaos/check"
+	"github.com/eilbote/eilbote/test/internal/chaos/protocol"
 )
 
 const (

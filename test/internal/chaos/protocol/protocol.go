@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/eilbote/eilbote/test/chaos/check"
+	"github.com/eilbote/eilbote/test/internal/chaos/check"
 )
 
 // A Service is a worker's part in the pipeline.

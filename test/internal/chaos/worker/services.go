@@ -10,8 +10,8 @@ import (
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/chaos/check"
-	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+	"github.com/eilbote/eilbote/test/internal/chaos/check"
+	"github.com/eilbote/eilbote/test/internal/chaos/protocol"
 	"github.com/eilbote/eilbote/tx"
 )
 

@@ -10,7 +10,7 @@ import (
 	_ "modernc.org/sqlite"             // the driver "sqlite"
 
 	"github.com/eilbote/eilbote/internal/servers"
-	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+	"github.com/eilbote/eilbote/test/internal/chaos/protocol"
 )
 
 // databases are those of the services, as the run sees them: through plain drivers.

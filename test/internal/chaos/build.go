@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+	"github.com/eilbote/eilbote/test/internal/chaos/protocol"
 )
 
 const module = "github.com/eilbote/eilbote"
@@ -58,7 +58,7 @@ func Build(ctx context.Context, dir string, m *Mutation) (string, error) {
 		}
 		args = append(args, "-overlay", overlay)
 	}
-	_, err := goCommand(ctx, append(args, module+"/test/chaos/internal/worker")...)
+	_, err := goCommand(ctx, append(args, module+"/test/internal/chaos/worker")...)
 	return program, err
 }
 
@@ -73,7 +73,7 @@ func (m Mutation) writeOverlay(ctx context.Context, dir string) (string, error) 
 		return "", err
 	}
 	if n := strings.Count(string(source), m.old); n != 1 {
-		return "", fmt.Errorf("%s has %q %d times, not once: update the mutation in test/chaos/build.go", m.file, m.old, n)
+		return "", fmt.Errorf("%s has %q %d times, not once: update the mutation in test/internal/chaos/build.go", m.file, m.old, n)
 	}
 	if err := os.WriteFile(patched, []byte(strings.Replace(string(source), m.old, m.new, 1)), 0o600); err != nil {
 		return "", err

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/eilbote/eilbote/internal/servers"
-	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+	"github.com/eilbote/eilbote/test/internal/chaos/protocol"
 )
 
 // A Topology is a way to deploy Redis.

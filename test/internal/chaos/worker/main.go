@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/eilbote/eilbote/broker"
-	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+	"github.com/eilbote/eilbote/test/internal/chaos/protocol"
 )
 
 const (

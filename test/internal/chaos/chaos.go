@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/eilbote/eilbote/test/chaos/check"
-	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+	"github.com/eilbote/eilbote/test/internal/chaos/check"
+	"github.com/eilbote/eilbote/test/internal/chaos/protocol"
 )
 
 // Config describes a run.

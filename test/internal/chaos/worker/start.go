@@ -11,7 +11,7 @@ import (
 
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/listener"
-	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+	"github.com/eilbote/eilbote/test/internal/chaos/protocol"
 	"github.com/eilbote/eilbote/tx"
 	"github.com/eilbote/eilbote/tx/postgres"
 	"github.com/eilbote/eilbote/tx/sqlite"

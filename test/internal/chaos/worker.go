@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/eilbote/eilbote/internal/servers"
-	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+	"github.com/eilbote/eilbote/test/internal/chaos/protocol"
 )
 
 var services = []protocol.Service{protocol.Source, protocol.Router, protocol.Ledger, protocol.Archive}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/eilbote/eilbote/test/chaos/check"
+	"github.com/eilbote/eilbote/test/internal/chaos/check"
 )
 
 func TestCheck(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/eilbote/eilbote/internal/servers"
-	"github.com/eilbote/eilbote/test/chaos/internal/protocol"
+	"github.com/eilbote/eilbote/test/internal/chaos/protocol"
 )
 
 // pastLease is long enough for others to notice that a lease has lapsed.
