@@ -36,7 +36,7 @@ func TestCommitThatLostOneMessageGivesBackTheOthers(t *testing.T) {
 }
 
 func TestSuspectThatCannotRunAloneHoldsNobodyUp(t *testing.T) {
-	s := start(t)
+	s := start(t, rig.Lease(safeLease))
 	asks, answers := message.Queue("asks"), message.Queue("answers")
 	s.Send(in, "suspect")
 	for range 2 {
