@@ -51,7 +51,7 @@ const (
 	// that it hoards nothing and urgent messages do not wait.
 	horizon = 25 * time.Millisecond
 	// proof is how many deliveries it takes to believe that a handler is fast.
-	proof = 16
+	proof = 4
 )
 
 // pace tracks how fast a feed's takers are. Concurrent notes may overwrite each

@@ -35,7 +35,7 @@ var Mutations = []Mutation{
 	},
 	{
 		Name: "record", fault: "drop-reply", service: protocol.Source,
-		file: "internal/store/lua/commit.lua", old: "local last = call('GET', record)", new: "local last = false",
+		file: "internal/store/lua/commit.lua", old: "= KEYS[1], ARGV[1]", new: "= KEYS[1] .. int(micros), ARGV[1]",
 	},
 }
 

@@ -1,4 +1,4 @@
---- @include mailbox
+--- @include holds
 -- Reads the definitions of a commit, which start at ARGV[5].
 
 local defs, holds, stale, at = {}, {}, { 'stale', now }, 5
@@ -23,14 +23,7 @@ for i = 1, tonumber(ARGV[4]) do
       marked = ARGV[a + 4] == '1', forced = ARGV[a + 5] == '1', bounded = ARGV[a + 6] == '1',
     }
   elseif kind == 'hold' then
-    -- Ends entries of one lane. Without a member, they must not be leased.
-    -- Operands: ID and size; if rich, the marks and when to return (0: never).
-    at = a + 9
-    local rich = ARGV[a + 6] == '1'
-    defs[i] = {
-      hold = true, box = mailbox(ARGV[a + 1], ARGV[a + 2]), lane = ARGV[a + 3], member = ARGV[a + 4], reason = ARGV[a + 5],
-      rich = rich, width = rich and 4 or 2, low = ARGV[a + 7], high = ARGV[a + 8], owned = {}, ended = {},
-    }
+    defs[i], at = read_hold(a)
     holds[#holds + 1] = defs[i]
   else
     -- A plan stores messages. Without a shard they go to the outbox, and with a

@@ -29,13 +29,15 @@ local function lane_rank(lane)
   return tonumber(priority) * 2 + #back
 end
 
+local function has_lane(lanes, lane) return lanes == lane or string.find(' ' .. lanes .. ' ', ' ' .. lane .. ' ', 1, true) end
+
 -- Returns a lane's key, and creates the lane at its first use.
 local function lane_key(box, lane)
   local key = box.keys[lane]
   if key then return key end
   key = box.key .. ':' .. lane
   box.keys[lane] = key
-  if not string.find(' ' .. box.lanes .. ' ', ' ' .. lane .. ' ', 1, true) then
+  if not has_lane(box.lanes, lane) then
     create_stream(key)
     local list = words(box.lanes .. ' ' .. lane)
     table.sort(list, function(a, b) return lane_rank(a) > lane_rank(b) end)
