@@ -41,10 +41,10 @@ func SQL(server *servers.Postgres) []Scenario {
 		}}
 	}
 	return []Scenario{
-		scenario(InsertAlone, 8000, insertAlone),
-		scenario(SQLHandler, 5000, sqlHandler),
-		scenario(SQLBatches, 30_000, sqlBatches),
-		scenario(River, 3000, riverWorker),
+		scenario(InsertAlone, 25_000, insertAlone),
+		scenario(SQLHandler, 12_000, sqlHandler),
+		scenario(SQLBatches, 60_000, sqlBatches),
+		scenario(River, 5000, riverWorker),
 	}
 }
 

@@ -27,10 +27,8 @@ const (
 func (m *Manager) claim(ctx context.Context, q Querier, deliveries []*engine.Delivery) (duplicates []*engine.Delivery, err error) {
 	ctx, cancel := context.WithTimeout(ctx, twinPatience)
 	defer cancel()
-	const insert = "INSERT INTO eilbote_inbox (app, mailbox, handled_at, message_key) "
-	now := m.client.Now().UnixMilli()
 	for len(deliveries) > 0 && err == nil {
-		mailbox, n := deliveries[0].Mailbox(), 1
+		n := 1
 		for n < len(deliveries) && deliveries[n].SharesLease(deliveries[0]) {
 			n++
 		}
@@ -39,14 +37,7 @@ func (m *Manager) claim(ctx context.Context, q Querier, deliveries []*engine.Del
 			keys[i] = deliveries[i].Key()
 		}
 		var inserted []string
-		if n == 1 {
-			inserted, err = m.database.texts(ctx, q, insert+"VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING message_key",
-				m.app, mailbox, now, keys[0])
-		} else {
-			query := insert + "SELECT $1, $2, $3, listed.* FROM (" + fmt.Sprintf(m.database.dialect.Texts, "$4") +
-				") AS listed WHERE true ON CONFLICT DO NOTHING RETURNING message_key"
-			inserted, err = m.database.texts(ctx, q, query, m.app, mailbox, now, strings.Join(keys, ","))
-		}
+		inserted, err = m.insertKeys(ctx, q, deliveries[0].Mailbox(), keys)
 		for i := 0; i < n && len(inserted) < n && err == nil; i++ {
 			// Of two copies in one batch, the second is the duplicate.
 			if !slices.Contains(inserted, keys[i]) || slices.Contains(keys[:i], keys[i]) {
@@ -59,6 +50,22 @@ func (m *Manager) claim(ctx context.Context, q Querier, deliveries []*engine.Del
 		return nil, fmt.Errorf("write to the inbox: %w", err)
 	}
 	return duplicates, nil
+}
+
+// insertKeys returns those keys that are new. For a single one, a count is cheaper than a row.
+func (m *Manager) insertKeys(ctx context.Context, q Querier, mailbox string, keys []string) ([]string, error) {
+	const insert = "INSERT INTO eilbote_inbox (app, mailbox, handled_at, message_key) "
+	args := []any{m.app, mailbox, m.client.Now().UnixMilli(), strings.Join(keys, ",")}
+	if len(keys) > 1 {
+		return m.database.texts(ctx, q, insert+"SELECT $1, $2, $3, listed.* FROM ("+fmt.Sprintf(m.database.dialect.Texts, "$4")+
+			") AS listed WHERE true ON CONFLICT DO NOTHING RETURNING message_key", args...)
+	}
+	result, err := q.ExecContext(ctx, insert+"VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING", args...)
+	if err != nil {
+		return nil, m.database.Note(ctx, err)
+	}
+	n, err := result.RowsAffected()
+	return keys[:min(n, 1)], err
 }
 
 // HasCommitted reports whether a delivery's work is in the database.
