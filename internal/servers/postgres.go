@@ -1,7 +1,9 @@
 package servers
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"os/user"
@@ -99,4 +101,11 @@ func (p *Postgres) NewDatabase(ctx context.Context) (string, error) {
 		return "", err
 	}
 	return fmt.Sprintf("postgres://%s@%s/%s?sslmode=disable", postgresUser, p.Addr(), name), nil
+}
+
+// IsCommit reports whether a request to PostgreSQL commits, as a simple query or by
+// binding the statement that pgx has prepared for that.
+func IsCommit(request []byte) bool {
+	digest := sha256.Sum256([]byte("commit"))
+	return string(request) == "Q\x00\x00\x00\x0bcommit\x00" || bytes.Contains(request, fmt.Appendf(nil, "\x00stmtcache_%x\x00", digest[:24]))
 }

@@ -40,7 +40,7 @@ func (t *Tx) Finish(failure error) error {
 }
 
 func (t *Tx) commitSQL() error {
-	if err := t.writeOutbox(t); err != nil {
+	if err := t.writeOutbox(t, true); err != nil {
 		return err
 	}
 	for _, d := range t.deliveries {

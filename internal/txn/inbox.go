@@ -23,6 +23,36 @@ const (
 	twinPatience = 5 * time.Second
 )
 
+const (
+	intoInbox = "INSERT INTO eilbote_inbox (app, mailbox, handled_at, message_key) "
+	insertKey = intoInbox + "VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"
+)
+
+// begin opens a session that starts with claim.
+func (m *Manager) begin(ctx, life context.Context, isolation sql.IsolationLevel, deliveries []*engine.Delivery) (s *session, duplicates []*engine.Delivery, err error) {
+	var first Statement
+	if len(deliveries) == 1 {
+		first = Statement{Query: insertKey, Args: m.inboxArgs(deliveries[0].Mailbox(), deliveries[0].Key())}
+	}
+	if s, err = m.database.begin(ctx, life, isolation, first); err != nil {
+		return nil, nil, err
+	}
+	if first.Query == "" || !s.ride.Accepted {
+		duplicates, err = m.claim(ctx, s.tx, deliveries)
+	} else if s.ride.Affected == 0 {
+		duplicates = slices.Clone(deliveries)
+	}
+	if err != nil {
+		s.end(ctx)
+		return nil, nil, err
+	}
+	return s, duplicates, nil
+}
+
+func (m *Manager) inboxArgs(mailbox string, keys ...string) []any {
+	return []any{m.app, mailbox, m.client.Now().UnixMilli(), strings.Join(keys, ",")}
+}
+
 // claim inserts the inbox rows of deliveries, and returns those that had one.
 func (m *Manager) claim(ctx context.Context, q Querier, deliveries []*engine.Delivery) (duplicates []*engine.Delivery, err error) {
 	ctx, cancel := context.WithTimeout(ctx, twinPatience)
@@ -54,13 +84,12 @@ func (m *Manager) claim(ctx context.Context, q Querier, deliveries []*engine.Del
 
 // insertKeys returns those keys that are new. For a single one, a count is cheaper than a row.
 func (m *Manager) insertKeys(ctx context.Context, q Querier, mailbox string, keys []string) ([]string, error) {
-	const insert = "INSERT INTO eilbote_inbox (app, mailbox, handled_at, message_key) "
-	args := []any{m.app, mailbox, m.client.Now().UnixMilli(), strings.Join(keys, ",")}
+	args := m.inboxArgs(mailbox, keys...)
 	if len(keys) > 1 {
-		return m.database.texts(ctx, q, insert+"SELECT $1, $2, $3, listed.* FROM ("+fmt.Sprintf(m.database.dialect.Texts, "$4")+
+		return m.database.texts(ctx, q, intoInbox+"SELECT $1, $2, $3, listed.* FROM ("+fmt.Sprintf(m.database.dialect.Texts, "$4")+
 			") AS listed WHERE true ON CONFLICT DO NOTHING RETURNING message_key", args...)
 	}
-	result, err := q.ExecContext(ctx, insert+"VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING", args...)
+	result, err := q.ExecContext(ctx, insertKey, args...)
 	if err != nil {
 		return nil, m.database.Note(ctx, err)
 	}
@@ -78,12 +107,10 @@ func (m *Manager) HasCommitted(ctx context.Context, d *engine.Delivery) (bool, e
 // WillCommit is HasCommitted for a message that is about to die. It also waits
 // for a frozen holder that has written the inbox row and not committed yet.
 func (m *Manager) WillCommit(ctx context.Context, d *engine.Delivery) (bool, error) {
-	s, err := m.database.begin(ctx, ctx, sql.LevelDefault)
-	if err != nil {
-		return false, err
+	s, duplicates, err := m.begin(ctx, ctx, sql.LevelDefault, []*engine.Delivery{d})
+	if err == nil {
+		s.end(ctx)
 	}
-	defer s.end(ctx)
-	duplicates, err := m.claim(ctx, s.tx, []*engine.Delivery{d})
 	return len(duplicates) > 0, err
 }
 

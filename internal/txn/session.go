@@ -12,10 +12,12 @@ type session struct {
 	database *Database
 	conn     *sql.Conn
 	tx       *sql.Tx
+	ride     Ride
 }
 
-// begin waits under ctx, and returns a transaction that lasts as long as life.
-func (d *Database) begin(ctx, life context.Context, isolation sql.IsolationLevel) (*session, error) {
+// begin waits under ctx, and returns a transaction that lasts as long as life. It
+// offers the driver a first statement, which may wait for a twin.
+func (d *Database) begin(ctx, life context.Context, isolation sql.IsolationLevel, first Statement) (*session, error) {
 	if slots := d.slots(); slots != nil {
 		select {
 		case slots <- struct{}{}:
@@ -23,14 +25,14 @@ func (d *Database) begin(ctx, life context.Context, isolation sql.IsolationLevel
 			return nil, fmt.Errorf("wait for another transaction to end: %w", ctx.Err())
 		}
 	}
-	s := &session{database: d}
+	s := &session{database: d, ride: Ride{First: first}}
 	var err error
 	// A pooled connection may have died unnoticed, and the next may be fine.
 	for range 3 {
 		if s.conn, err = d.db.Conn(ctx); err != nil {
 			break
 		}
-		if s.tx, err = s.conn.BeginTx(life, &sql.TxOptions{Isolation: isolation}); err == nil || !d.isOutage(err) {
+		if err = s.open(ctx, life, isolation); err == nil || !d.isOutage(err) {
 			break
 		}
 		_ = s.conn.Close() // it is broken already
@@ -45,6 +47,20 @@ func (d *Database) begin(ctx, life context.Context, isolation sql.IsolationLevel
 		return nil, fmt.Errorf("begin a SQL transaction: %w", d.Note(ctx, err))
 	}
 	return s, nil
+}
+
+func (s *session) open(ctx, life context.Context, isolation sql.IsolationLevel) (err error) {
+	if s.ride.First.Query != "" {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, twinPatience)
+		defer cancel()
+	}
+	s.ride.Context = ctx
+	s.tx, err = s.conn.BeginTx(context.WithValue(life, rideKey{}, &s.ride), &sql.TxOptions{Isolation: isolation})
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err() // whatever the driver made of that, it is no outage
+	}
+	return err
 }
 
 // end rolls back what is not committed, and frees the connection. A rollback
@@ -68,7 +84,7 @@ func (d *Database) write(ctx context.Context, query string, args ...any) (int64,
 	var on Execer = d.db
 	commit := func() error { return nil }
 	if d.dialect.SingleWriter {
-		s, err := d.begin(ctx, ctx, sql.LevelDefault)
+		s, err := d.begin(ctx, ctx, sql.LevelDefault, Statement{})
 		if err != nil {
 			return 0, err
 		}

@@ -93,7 +93,7 @@ func (t *Tx) Send(ctx context.Context, o *engine.Outgoing) error {
 			return fmt.Errorf("a transaction without SQL may store %d copies of messages or %d MiB: send less at once, or use a database",
 				mostCopies, mostBytes>>20)
 		}
-		if err := t.writeOutbox(ctx); err != nil {
+		if err := t.writeOutbox(ctx, false); err != nil {
 			return err
 		}
 	}
@@ -174,13 +174,8 @@ func (t *Tx) begin(ctx context.Context) (*session, error) {
 	if err := cmp.Or(ctx.Err(), t.Err()); err != nil {
 		return nil, err // the handler's own doing, unlike the failures below
 	}
-	s, err := t.manager.database.begin(ctx, t.Context, t.isolation)
-	if err == nil {
-		if t.duplicates, err = t.manager.claim(ctx, s.tx, t.deliveries); err != nil {
-			s.end(ctx)
-		}
-	}
-	switch {
+	s, duplicates, err := t.manager.begin(ctx, t.Context, t.isolation, t.deliveries)
+	switch t.duplicates = duplicates; {
 	case err != nil:
 		t.doom = fmt.Errorf("%w: %w", ErrNotBegun, err)
 		return nil, t.doom
@@ -196,12 +191,17 @@ func (t *Tx) begin(ctx context.Context) (*session, error) {
 	return nil, t.doom
 }
 
-func (t *Tx) writeOutbox(ctx context.Context) error {
+// writeOutbox leaves the last rows to the commit, if the driver can take them along.
+func (t *Tx) writeOutbox(ctx context.Context, last bool) error {
 	s, err := t.begin(ctx)
 	if err != nil {
 		return err
 	}
-	if err := t.manager.outbox.insert(ctx, s.tx, t.sends, t.manager.client.Now()); err != nil {
+	var into Execer = s.tx
+	if last && s.ride.Accepted && len(t.sends) <= rowsPerInsert {
+		into = &s.ride.Last
+	}
+	if err := t.manager.outbox.insert(ctx, into, t.sends, t.manager.client.Now()); err != nil {
 		t.doom = err
 		return err
 	}

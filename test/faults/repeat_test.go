@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/internal/testenv"
+	"github.com/eilbote/eilbote/message"
 	"github.com/eilbote/eilbote/test/internal/rig"
 )
 
@@ -112,4 +114,26 @@ func TestCallThatArrivesAfterItsDeadlineWritesNothing(t *testing.T) {
 	require.ErrorIs(t, err, broker.ErrUnknown)
 	require.NoError(t, rig.Await(t, "the call to arrive", delayed))
 	require.EqualValues(t, 1, direct.Depth(out, "").Ready)
+}
+
+func TestRepeatOfAScriptThatFailedHalfWayIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	for name, options := range map[string][]message.Option{"plain": nil, "expiring": {message.WithTTL(time.Hour)}} {
+		t.Run(name, func(t *testing.T) {
+			var armed atomic.Bool
+			direct := start(t)
+			s := direct.Peer(hooked(t, func(ctx context.Context, cmd redis.Cmder, next redis.ProcessHook) error {
+				if err := next(ctx, cmd); !isCommit(cmd) || !armed.Swap(false) {
+					return err
+				}
+				return io.ErrUnexpectedEOF
+			}))
+			s.Send(out, "makes the lane")
+			do(t, testenv.Raw(t, direct.Config.URL), "SET", s.Lane(out), "no stream")
+			armed.Store(true)
+			_, err := s.Client.Send(t.Context(), out, "cannot be stored", options...)
+			require.ErrorIs(t, err, broker.ErrUnknown)
+			require.ErrorContains(t, err, "half-way")
+		})
+	}
 }

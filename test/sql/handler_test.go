@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/internal/servers"
 	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
@@ -165,7 +166,7 @@ func TestHandlerTakesEffectOnceIfTheReplyToItsCommitIsLost(t *testing.T) {
 	proxy, url := testenv.Proxy(t, testenv.Postgres(t))
 	s := rig.Open(t, testenv.Redis(t)).Attach(url)
 	s.Send(rig.In, "order")
-	dropped := proxy.DropReply(func(request []byte) bool { return slices.Equal(request, []byte("Q\x00\x00\x00\x0bcommit\x00")) })
+	dropped := proxy.DropReply(servers.IsCommit)
 	s.Listen(s.Forward, listener.Activation{Redelivery: listener.Redelivery{MaxAttempts: 1}})
 	rig.Await(t, "the commit", dropped)
 	s.AwaitEmpty(rig.In, "")

@@ -8,7 +8,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/eilbote/eilbote/internal/txn"
 )
@@ -72,7 +71,7 @@ func raw(conn *sql.Conn, work func(*pgx.Conn) error) (err error) {
 	}()
 	_ = conn.Raw(func(driverConn any) error { // it fails only once the transaction has ended
 		defer func() { panicked = recover() }()
-		if c, ok := driverConn.(*stdlib.Conn); ok {
+		if c, ok := driverConn.(interface{ Conn() *pgx.Conn }); ok {
 			err = work(c.Conn())
 		} else {
 			err = fmt.Errorf("postgres.Pgx needs pgx's driver, and the database has %T: open it with postgres.Open", driverConn)

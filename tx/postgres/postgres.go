@@ -26,6 +26,9 @@ const poolSize = 32
 
 // Open returns a pool of up to 32 connections, which connects at its first use.
 // To change its size, call DB().SetMaxOpenConns before that.
+//
+// Its connections wrap pgx's, to send the inbox and outbox rows along with BEGIN and
+// COMMIT. In sql.Conn.Raw, assert interface{ Conn() *pgx.Conn } and not *stdlib.Conn.
 func Open(url string) (*tx.Database, error) {
 	config, err := pgx.ParseConfig(url)
 	if err != nil || url == "" {
@@ -34,7 +37,7 @@ func Open(url string) (*tx.Database, error) {
 			"with special characters percent-encoded, and check its options and the files that they name")
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 5*time.Second)
-	db := stdlib.OpenDB(*config)
+	db := sql.OpenDB(connector{stdlib.GetConnector(*config)})
 	db.SetMaxOpenConns(poolSize)
 	db.SetMaxIdleConns(poolSize)
 	db.SetConnMaxIdleTime(5 * time.Minute)

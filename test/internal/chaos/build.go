@@ -31,7 +31,7 @@ var Mutations = []Mutation{
 	},
 	{
 		Name: "inbox", fault: "kill-before-ack", service: protocol.Ledger,
-		file: "internal/txn/inbox.go", old: "keys[i] = deliveries[i].Key()", new: `keys[i] = fmt.Sprint(time.Now().UnixNano(), "-", i)`,
+		file: "internal/engine/delivery.go", old: "return wire.KeyOf(d.entry.Data)", new: "return wire.KeyOf(d.entry.Data) + time.Now().String()",
 	},
 	{
 		Name: "record", fault: "drop-reply", service: protocol.Source,

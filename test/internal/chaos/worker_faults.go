@@ -104,17 +104,19 @@ func (b blow) lateCommit(ctx context.Context) error {
 }
 
 // dropReply aims at the commit script, whose first key is the sender's record.
-func (b blow) dropReply(ctx context.Context) error { return b.drop(ctx, ":sender:", b.redis...) }
+func (b blow) dropReply(ctx context.Context) error {
+	return b.drop(ctx, func(request []byte) bool { return bytes.Contains(request, []byte(":sender:")) }, b.redis...)
+}
 
-func (b blow) dropSQLReply(ctx context.Context) error { return b.drop(ctx, "commit\x00", b.postgres) }
+func (b blow) dropSQLReply(ctx context.Context) error { return b.drop(ctx, servers.IsCommit, b.postgres) }
 
-// drop loses the reply to the next request that contains text, on whichever proxy that comes.
-func (b blow) drop(ctx context.Context, text string, proxies ...*servers.Proxy) error {
+// drop loses the reply to the next request that matches, on whichever proxy that comes.
+func (b blow) drop(ctx context.Context, match func(request []byte) bool, proxies ...*servers.Proxy) error {
 	var over atomic.Bool
 	defer over.Store(true)
 	var drops []<-chan struct{}
 	for _, p := range proxies {
-		drops = append(drops, p.DropReply(func(request []byte) bool { return !over.Load() && bytes.Contains(request, []byte(text)) }))
+		drops = append(drops, p.DropReply(func(request []byte) bool { return !over.Load() && match(request) }))
 	}
 	b.process.release()
 	return await(ctx, "a reply to drop", func() bool {

@@ -1,0 +1,90 @@
+package sql_test
+
+import (
+	"context"
+	"database/sql"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/internal/testenv"
+	"github.com/eilbote/eilbote/listener"
+	"github.com/eilbote/eilbote/message"
+	"github.com/eilbote/eilbote/test/internal/rig"
+	"github.com/eilbote/eilbote/tx"
+	"github.com/eilbote/eilbote/tx/postgres"
+)
+
+// onDrivers runs a test on each way to reach PostgreSQL. Only those through Open
+// send the inbox and outbox rows along with BEGIN and COMMIT.
+func onDrivers(t *testing.T, run func(t *testing.T, s *rig.Site)) {
+	t.Parallel()
+	for _, mode := range []string{"cache_statement", "exec", "simple_protocol", "wrapped"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			var db *tx.Database
+			if url := testenv.Postgres(t); mode != "wrapped" {
+				db = rig.Database(t, url+"&default_query_exec_mode="+mode)
+			} else {
+				pool, err := sql.Open("pgx", url)
+				require.NoError(t, err)
+				t.Cleanup(func() { require.NoError(t, pool.Close()) })
+				db = postgres.Wrap(pool)
+			}
+			run(t, rig.Open(t, testenv.Redis(t)).AttachAs(rig.App, db))
+		})
+	}
+}
+
+func TestEveryDriverStopsADuplicateAtTheInbox(t *testing.T) {
+	onDrivers(t, func(t *testing.T, s *rig.Site) {
+		s.Send(rig.In, "order")
+		raw := testenv.Raw(t, s.Config.URL)
+		stored := raw.XRange(t.Context(), s.Lane(rig.In), "-", "+").Val()[0].Values["m"]
+		require.NoError(t, raw.Do(t.Context(), "XADD", s.Lane(rig.In), "*", "m", stored).Err())
+		var journal rig.Journal
+		s.Listen(journal.Around(s.Forward))
+		s.AwaitEmpty(rig.In, "")
+		require.Equal(t, 2, journal.Len())
+		requireEffects(t, s, "order")
+	})
+}
+
+func TestNoDriverCommitsAfterAFailureThatTheHandlerIgnored(t *testing.T) {
+	onDrivers(t, func(t *testing.T, s *rig.Site) {
+		s.SendAll(rig.In, []string{"first", "careless", "last"})
+		s.Listen(func(ctx context.Context, d *rig.Delivery) error {
+			err := s.Forward(ctx, d)
+			if d.Body == "careless" {
+				_, _ = s.DB.ExecContext(ctx, "SELECT 1 / 0")
+			}
+			return err
+		}, listener.Activation{Concurrency: 1, Redelivery: listener.Redelivery{MaxAttempts: 1}})
+		dead := s.Take(message.DMQ, "", 1)[0]
+		require.Equal(t, "careless", string(dead.Body))
+		require.Contains(t, dead.Properties[message.DeadError], "transaction is aborted")
+		s.AwaitEmpty(rig.In, "")
+		requireEffects(t, s, "first", "last")
+		require.Equal(t, 2, s.Count("eilbote_inbox"))
+	})
+}
+
+func TestTheInboxAndOutboxCostNoRoundTripOnPostgres(t *testing.T) {
+	t.Parallel()
+	const n = 200
+	proxy, url := testenv.Proxy(t, testenv.Postgres(t))
+	s := rig.Open(t, testenv.Redis(t))
+	s.SendAll(rig.In, rig.Numbers(0, n))
+	// The relay stays away from the database while its target is out of reach.
+	far, farURL := testenv.Proxy(t, s.Config.URL)
+	worker := s.Peer(func(c *broker.Config) {
+		c.Brokers = map[string]broker.Connection{"far": {URL: farURL}}
+		c.Destinations = map[string]broker.DestinationConfig{rig.Out.Name(): {Broker: "far"}}
+	}).Attach(url)
+	far.Refuse()
+	before := proxy.RoundTrips()
+	worker.Listen(worker.Forward, listener.Activation{Concurrency: 1})
+	s.AwaitEmpty(rig.In, "")
+	require.InDelta(t, 3.4*n, proxy.RoundTrips()-before, 0.4*n, "BEGIN, the handler's insert and COMMIT")
+}

@@ -1,0 +1,87 @@
+package postgres
+
+import (
+	"context"
+	"database/sql/driver"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/eilbote/eilbote/internal/txn"
+)
+
+// connector is pgx's, with connections that accept a txn.Ride. A handler's
+// transaction then takes no more round trips than its own statements would.
+type connector struct{ driver.Connector }
+
+func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
+	conn, err := c.Connector.Connect(ctx)
+	if plain, ok := conn.(*plainConn); ok {
+		return ridingConn{plain}, err
+	}
+	return conn, err
+}
+
+// plainConn is an alias, so that embedding it does not hide its method Conn.
+type plainConn = stdlib.Conn
+
+type ridingConn struct{ *plainConn }
+
+func (c ridingConn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx, error) {
+	ride := txn.RideOf(ctx)
+	if ride == nil || options != (driver.TxOptions{}) || c.Conn().IsClosed() {
+		return c.plainConn.BeginTx(ctx, options)
+	}
+	t := &ridingTx{ctx: ctx, ride: ride}
+	var err error
+	if ride.First.Query == "" {
+		t.tx, err = c.Conn().Begin(ride.Context)
+	} else {
+		err = t.begin(c.Conn())
+	}
+	if err != nil {
+		return nil, err
+	}
+	ride.Accepted = true
+	return t, nil
+}
+
+type ridingTx struct {
+	ctx  context.Context
+	ride *txn.Ride
+	tx   pgx.Tx
+}
+
+func (t *ridingTx) begin(conn *pgx.Conn) error {
+	var batch pgx.Batch
+	batch.BeginTx(pgx.TxOptions{})
+	batch.Queue(t.ride.First.Query, t.ride.First.Args...).Exec(func(tag pgconn.CommandTag) error {
+		t.ride.Affected = tag.RowsAffected()
+		return nil
+	})
+	results := conn.SendBatch(t.ride.Context, &batch)
+	t.tx = results.Tx()
+	return t.finish(results)
+}
+
+func (t *ridingTx) Commit() error {
+	if t.ride.Last.Query == "" {
+		return t.tx.Commit(t.ctx)
+	}
+	var batch pgx.Batch
+	batch.Queue(t.ride.Last.Query, t.ride.Last.Args...)
+	batch.Queue("commit") // the server skips it if anything in the transaction has failed
+	return t.finish(t.tx.SendBatch(t.ctx, &batch))
+}
+
+func (t *ridingTx) Rollback() error { return t.tx.Rollback(t.ctx) }
+
+// finish rolls back after a batch that failed, which package sql leaves to the driver.
+func (t *ridingTx) finish(results pgx.BatchResults) error {
+	err := results.Close()
+	if err != nil {
+		_ = t.Rollback() // if this fails too, pgx closes the connection
+	}
+	return err
+}
