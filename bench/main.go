@@ -35,6 +35,9 @@ type subject struct {
 }
 
 func main() {
+	if scenarios.ServeAsWorker() {
+		return
+	}
 	log.SetFlags(0)
 	flag.Parse()
 	if err := run(context.Background()); err != nil {

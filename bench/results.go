@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/eilbote/eilbote/bench/harness"
-	"github.com/eilbote/eilbote/bench/scenarios"
 	"github.com/eilbote/eilbote/bench/systems"
 )
 
@@ -76,58 +75,31 @@ func (r *results) bestPeer(metric string, lowest bool) float64 {
 // print writes Markdown tables.
 func (r *results) print(w io.Writer) {
 	r.printTargets(w)
-	for _, metrics := range [][]string{
-		{"send/s", "drain/s", "relay/s", "p50_us", "p99_us", "bytes/msg"},
-		{"send.client_us", "send.redis_us", "drain.client_us", "drain.redis_us", "relay.client_us", "relay.redis_us"},
-	} {
-		header(w, append([]string{"System"}, metrics...)...)
-		for _, name := range r.systemNames() {
-			cells := []string{name}
-			for _, metric := range metrics {
-				cells = append(cells, r.get(name, metric).String())
-			}
-			row(w, cells...)
-		}
-	}
-	header(w, "Scenario", "Measure", "Median (range)")
+	r.printSystems(w, []string{"send/s", "drain/s", "relay/s", "p50_us", "p99_us", "bytes/msg"},
+		"System", "Sends a second", "Drained a second", "Relayed a second", "p50, µs", "p99, µs", "Bytes per message")
+	r.printSystems(w, []string{"send.client_us", "send.redis_us", "drain.client_us", "drain.redis_us", "relay.client_us", "relay.redis_us"},
+		"CPU per message, µs", "Send, client", "Send, Redis", "Drain, client", "Drain, Redis", "Relay, client", "Relay, Redis")
+	header(w, "Scenario", "Figures")
 	for _, name := range r.names {
 		if !slices.Contains(r.systemNames(), name) {
+			var figures []string
 			for _, metric := range slices.Sorted(maps.Keys(r.samples[name][0])) {
-				row(w, name, metric, r.get(name, metric).String())
+				figures = append(figures, metric+": "+r.get(name, metric).String())
 			}
+			row(w, name, strings.Join(figures, "; "))
 		}
 	}
 }
 
-func (r *results) printTargets(w io.Writer) {
-	header(w, "Workload", "Eilbote", "Must reach", "Verdict")
-	target := func(workload string, value, must float64, ceiling bool, unit string) {
-		if math.IsNaN(value) {
-			return
+func (r *results) printSystems(w io.Writer, metrics []string, titles ...string) {
+	header(w, titles...)
+	for _, name := range r.systemNames() {
+		cells := []string{name}
+		for _, metric := range metrics {
+			cells = append(cells, r.get(name, metric).String())
 		}
-		bound, verdict := "at least ", "met"
-		if ceiling {
-			bound = "at most "
-		}
-		if (ceiling && value > must) || (!ceiling && value < must) {
-			verdict = "MISSED"
-		}
-		row(w, workload, number(value)+unit, bound+number(must), verdict)
+		row(w, cells...)
 	}
-	ours := func(metric string) float64 { return r.get(systems.Eilbote, metric).median }
-	bills := func(name string) float64 { return r.get(name, "bills/s").median }
-	drain := func(s scenarios.Scenario) float64 { return r.get(s.Name, "drain/s").median }
-	target("Send, 64 goroutines", ours("send/s")/r.bestPeer("send/s", false), 1, false, " × best peer")
-	target("Drain a backlog", ours("drain/s")/r.bestPeer("drain/s", false), 3, false, " × best peer")
-	target("Relay", ours("relay/s")/r.bestPeer("relay/s", false), 3, false, " × best peer")
-	target("Latency at 500 a second, p50", ours("p50_us")/r.get(systems.Raw, "p50_us").median, 2, true, " × raw")
-	target("Latency at 500 a second, p99", ours("p99_us")/r.get(systems.Raw, "p99_us").median, 2, true, " × raw")
-	target("Redis memory per message", ours("bytes/msg"), 420, true, " bytes")
-	target("An idle listener", r.get(scenarios.Idle.Name, "round trips/s").median, 5, true, " round trips a second")
-	target("SQL handler on PostgreSQL", bills(scenarios.SQLHandler)/bills(scenarios.InsertAlone), 0.4, false, " × the insert alone")
-	target("Batch handler of 100", bills(scenarios.SQLBatches)/bills(scenarios.SQLHandler), 3, false, " × the single handler")
-	target("Backlog of 1,000,000", drain(scenarios.Backlogs[1])/drain(scenarios.Backlogs[0]), 0.8, false, " × the rate at 100,000")
-	target("Longest script with that backlog", r.get(scenarios.Backlogs[1].Name, "longest script, ms").most, 50, true, " ms")
 }
 
 func header(w io.Writer, cells ...string) {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/eilbote/eilbote/bench/harness"
@@ -13,42 +11,6 @@ import (
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
 )
-
-// slowHandlers gives two clients of four workers a backlog of 1 s tasks, and sends
-// an urgent one while all are busy.
-func slowHandlers(r *rig) {
-	const workers, n = 4, 24
-	r.sendAll(in, n-1)
-	var shares [2]atomic.Int64
-	var mu sync.Mutex
-	var freed time.Time
-	var urgentWaited time.Duration
-	seen, busy := newCounter(n), newCounter(2*workers)
-	for i := range shares {
-		r.listen(r.open(broker.Config{}), listener.Activation{Destination: in, Concurrency: workers}, func(_ context.Context, d *delivery) error {
-			shares[i].Add(1)
-			busy.add(1)
-			if mu.Lock(); d.Priority == 9 {
-				urgentWaited = time.Since(freed)
-			}
-			mu.Unlock()
-			time.Sleep(time.Second)
-			if mu.Lock(); freed.IsZero() {
-				freed = time.Now()
-			}
-			mu.Unlock()
-			seen.add(1)
-			return nil
-		})
-	}
-	busy.wait()
-	must(r.client.Send(ctx, in, body, message.WithPriority(9)))
-	seen.wait()
-	r.awaitDepth(in, "", 0)
-	seen.check()
-	r.metrics["larger share, %"] = 100 * float64(max(shares[0].Load(), shares[1].Load())) / n
-	r.metrics["urgent start after a worker is free, ms"] = urgentWaited.Seconds() * 1000
-}
 
 // lateness measures how long after its delivery time a message is handled, with
 // its sender gone by then.
