@@ -66,7 +66,7 @@ var dialect = &txn.Dialect{
 	}},
 	MigrationLock: "SELECT pg_advisory_xact_lock(28544874419614821)",
 	Texts:         "SELECT unnest(string_to_array(%s, ','))",
-	Among:         "= ANY (string_to_array(%s, ',')::bigint[])",
+	Among:         "= ANY ((SELECT string_to_array(%s, ',')::bigint[])::bigint[])", // without the SELECT, each row parses the list
 	IsOutage:      isOutage,
 	IsBusy:        func(error) bool { return false },
 }
