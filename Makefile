@@ -1,6 +1,6 @@
 # Everything here needs only Go and make, except `make servers`, which needs micromamba.
 
-GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 ACTIONLINT    := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 GOVULNCHECK   := golang.org/x/vuln/cmd/govulncheck@v1.10.0
 REDIS8        := redis-server=8
@@ -76,11 +76,16 @@ vuln: $(call tool,$(GOVULNCHECK)) ## Look for known vulnerabilities (needs the n
 
 tools: $(call tool,$(GOLANGCI_LINT)) $(call tool,$(ACTIONLINT)) ## Install the pinned linters into the user's cache folder
 
+CONDA := micromamba create --quiet --yes --override-channels --channel conda-forge
+
+# Where conda-forge has the same version, that saves minutes of compiling.
 $(CACHE)/tools/%:
-	GOBIN="$(@D)" go install $(filter %/$(*D),$(GOLANGCI_LINT) $(ACTIONLINT) $(GOVULNCHECK))
+	@echo "Installing $(*D) into $(@D)"
+	@{ $(CONDA) --prefix "$(@D)/conda" $(subst @v,==,$(*D)) && ln -s conda/bin/$(@F) "$@"; } >/dev/null 2>&1 || \
+		GOBIN="$(@D)" go install $(filter %/$(*D),$(GOLANGCI_LINT) $(ACTIONLINT) $(GOVULNCHECK))
 
 conda = @command -v micromamba >/dev/null || { echo "make servers needs micromamba on PATH. Or install the servers yourself, and set TEST_REDIS8_SERVER and TEST_VALKEY_SERVER to their paths." >&2; exit 1; }; \
-	echo "Installing $2 into $(CACHE)/$1"; micromamba create --quiet --yes --prefix "$(CACHE)/$1" --override-channels --channel conda-forge $2
+	echo "Installing $2 into $(CACHE)/$1"; $(CONDA) --prefix "$(CACHE)/$1" $2
 
 $(CACHE)/redis8/bin/redis-server:
 	$(call conda,redis8,$(REDIS8))
