@@ -57,9 +57,6 @@ func (s *session) open(ctx, life context.Context, isolation sql.IsolationLevel) 
 	}
 	s.ride.Context = ctx
 	s.tx, err = s.conn.BeginTx(context.WithValue(life, rideKey{}, &s.ride), &sql.TxOptions{Isolation: isolation})
-	if err != nil && ctx.Err() != nil {
-		return ctx.Err() // whatever the driver made of that, it is no outage
-	}
 	return err
 }
 

@@ -53,7 +53,7 @@ func TestEveryDriverStopsADuplicateAtTheInbox(t *testing.T) {
 
 func TestNoDriverCommitsAfterAFailureThatTheHandlerIgnored(t *testing.T) {
 	onDrivers(t, func(t *testing.T, s *rig.Site) {
-		s.SendAll(rig.In, []string{"first", "careless", "last"})
+		s.SendAll(rig.In, []string{"careless", "first", "careless", "last"})
 		s.Listen(func(ctx context.Context, d *rig.Delivery) error {
 			err := s.Forward(ctx, d)
 			if d.Body == "careless" {
@@ -61,9 +61,10 @@ func TestNoDriverCommitsAfterAFailureThatTheHandlerIgnored(t *testing.T) {
 			}
 			return err
 		}, listener.Activation{Concurrency: 1, Redelivery: listener.Redelivery{MaxAttempts: 1}})
-		dead := s.Take(message.DMQ, "", 1)[0]
-		require.Equal(t, "careless", string(dead.Body))
-		require.Contains(t, dead.Properties[message.DeadError], "transaction is aborted")
+		for _, dead := range s.Take(message.DMQ, "", 2) {
+			require.Equal(t, "careless", string(dead.Body))
+			require.Regexp(t, "^(commit|write to the outbox): ERROR: current transaction is aborted", dead.Properties[message.DeadError])
+		}
 		s.AwaitEmpty(rig.In, "")
 		requireEffects(t, s, "first", "last")
 		require.Equal(t, 2, s.Count("eilbote_inbox"))
@@ -87,4 +88,36 @@ func TestTheInboxAndOutboxCostNoRoundTripOnPostgres(t *testing.T) {
 	worker.Listen(worker.Forward, listener.Activation{Concurrency: 1})
 	s.AwaitEmpty(rig.In, "")
 	require.InDelta(t, 3.4*n, proxy.RoundTrips()-before, 0.4*n, "BEGIN, the handler's insert and COMMIT")
+}
+
+func TestAHandlerHearsWhyItsTransactionCouldNotBegin(t *testing.T) {
+	t.Parallel()
+	for want, open := range map[string]func(*testing.T) string{
+		"database is locked": rig.SQLite,
+		"write to the inbox": func(t *testing.T) string { return testenv.Postgres(t) },
+	} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			database := open(t)
+			s := rig.Open(t, testenv.Redis(t)).Attach(database)
+			other, err := rig.Database(t, database).DB().BeginTx(t.Context(), nil)
+			require.NoError(t, err)
+			if rig.IsPostgres(database) {
+				_, err = other.ExecContext(t.Context(), "LOCK eilbote_inbox")
+				require.NoError(t, err)
+			}
+			failures := make(chan error, 100)
+			s.Send(rig.In, "order")
+			c := s.Listen(func(ctx context.Context, d *rig.Delivery) error {
+				err := s.Forward(ctx, d)
+				failures <- err
+				return err
+			}, listener.Activation{Redelivery: listener.Redelivery{MaxAttempts: 1}})
+			require.ErrorContains(t, rig.Await(t, "the wait to end", failures), want)
+			require.NoError(t, c.Ready(), "a lock is no outage")
+			require.NoError(t, other.Rollback())
+			s.AwaitEmpty(rig.In, "")
+			requireEffects(t, s, "order")
+		})
+	}
 }

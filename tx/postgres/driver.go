@@ -1,8 +1,11 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
+	"errors"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -37,8 +40,9 @@ func (c ridingConn) BeginTx(ctx context.Context, options driver.TxOptions) (driv
 	var err error
 	if ride.First.Query == "" {
 		t.tx, err = c.Conn().Begin(ride.Context)
-	} else {
-		err = t.begin(c.Conn())
+	} else if err = t.begin(c.Conn()); err != nil {
+		// A wait that ran out closes the connection, but is no outage.
+		err = fmt.Errorf("write to the inbox: %w", cmp.Or(ride.Context.Err(), err))
 	}
 	if err != nil {
 		return nil, err
@@ -82,6 +86,9 @@ func (t *ridingTx) finish(results pgx.BatchResults) error {
 	err := results.Close()
 	if err != nil {
 		_ = t.Rollback() // if this fails too, pgx closes the connection
+	}
+	if preparing, ok := errors.AsType[pgx.ErrPreprocessingBatch](err); ok {
+		return preparing.Unwrap()
 	}
 	return err
 }
