@@ -32,8 +32,8 @@ help: ## List these targets
 demo: ## Run orders through the three services and check the outcome
 	@go run ./examples/orders
 
-serve: ## Serve the shop and the console on this machine
-	@go run ./examples/serve
+serve: ## Serve the shop and the console on this machine (ARGS='-port 8080')
+	@go run ./examples/serve $(ARGS)
 
 test: ## Run the tests and list those skipped (PKG=./broker ARGS='-run Send')
 	$(if $(RACE),,@echo "Running without the race detector, which needs cgo and a C compiler.")

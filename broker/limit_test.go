@@ -72,9 +72,11 @@ func TestBlockHoldsASenderUntilThereIsRoomOrItsContextEnds(t *testing.T) {
 	rig.Run(t, func(t *testing.T, r *rig.Rig) {
 		r = r.Configured(orders, settings{MaxMessages: 1, MaxBytes: 1000, WhenFull: "block"})
 		r.Send(orders, "0")
-		require.ErrorIs(t, trySend(r, orders, make([]byte, 1001)), broker.ErrFull, "it could never fit")
+		err := trySend(r, orders, make([]byte, 1001))
+		require.ErrorIs(t, err, broker.ErrFull, "it could never fit")
+		require.ErrorContains(t, err, "send less")
 		ctx := r.Within(300 * time.Millisecond)
-		_, err := r.Client.Send(ctx, orders, "gives up")
+		_, err = r.Client.Send(ctx, orders, "gives up")
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 
 		sent := make(chan error, 1)

@@ -165,6 +165,9 @@ func (u *unit) refusal(v store.Verdict) error {
 	case store.Gone:
 		return ErrLeaseLost
 	case store.Full:
+		if err := u.puts[0].checkSize(); err != nil {
+			return err
+		}
 		what := u.puts[0].String()
 		if v.Detail != "" {
 			what = fmt.Sprintf("subscription %q of %s", v.Detail, what)

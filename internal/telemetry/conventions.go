@@ -124,7 +124,7 @@ func newInstruments(m metric.Meter) instruments {
 	in.dropped, errs[6] = m.Int64ObservableCounter("eilbote.dropped.messages", messages, about("Messages that the broker dropped, over all processes."))
 	in.depth, errs[7] = m.Int64ObservableGauge("eilbote.depth", messages, about("Messages in a queue or subscription, by state."))
 	in.backlog, errs[8] = m.Int64ObservableGauge("eilbote.backlog", messages, about("Messages that need a worker now: ready or in flight."))
-	in.oldest, errs[9] = m.Float64ObservableGauge("eilbote.oldest.age", seconds, about("Age of the oldest message in a queue or subscription."))
+	in.oldest, errs[9] = m.Float64ObservableGauge("eilbote.oldest.age", seconds, about("Age of the oldest ready message in a queue or subscription."))
 	in.outboxLength, errs[10] = m.Int64ObservableGauge("eilbote.outbox.length", messages, about("Committed sends that have not reached their destination."))
 	in.outboxLag, errs[11] = m.Float64ObservableGauge("eilbote.outbox.lag", seconds, about("Age of the oldest send in an outbox."))
 	if err := errors.Join(errs[:]...); err != nil {
