@@ -89,7 +89,7 @@ func Settle(e Ending) {
 }
 
 // Commit submits endings, whose deliveries share a script, and sends as one
-// atomic step. It does not wait.
+// atomic step. It does not wait, and the sends are its own from then on.
 func Commit(endings []Ending, sends []*Outgoing) {
 	if claim(endings) {
 		submit(endings, sends, false)

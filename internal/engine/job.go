@@ -154,6 +154,11 @@ func (l *link) finish(j *job) {
 	if j.awaited {
 		j.done.raise()
 	} else {
+		if u := &j.units[0]; u.endings[0].death == nil { // so its puts were given to Commit
+			for _, o := range u.puts {
+				o.recycle()
+			}
+		}
 		j.recycle()
 	}
 	l.unfinished.Add(-1)

@@ -60,8 +60,9 @@ func (c *Client) send(ctx context.Context, to message.Destination, m *message.Me
 	if err != nil {
 		return message.Header{}, fmt.Errorf("send to %s: %w", to, err)
 	}
+	header, op := o.header(), o.op // a transaction recycles o, perhaps at once
 	if stamped != nil {
-		stamped(o.envelope.ID)
+		stamped(header.ID)
 	}
 	if t != nil {
 		if err = o.checkSize(); err == nil {
@@ -69,20 +70,18 @@ func (c *Client) send(ctx context.Context, to message.Destination, m *message.Me
 		}
 	} else {
 		o.self[0] = o
-		_, err = deliver(ctx, o.self[:])
-	}
-	if o.op.End(err); err != nil {
-		var unknown message.Header
-		if errors.Is(err, ErrUnknown) {
-			unknown = o.header() // the ID to look for
+		if _, err = deliver(ctx, o.self[:]); err == nil {
+			o.recycle()
 		}
-		return unknown, fmt.Errorf("send to %s: %w", to, err)
 	}
-	header := o.header()
-	if t == nil {
-		o.recycle()
+	switch op.End(err); {
+	case err == nil:
+		return header, nil
+	case errors.Is(err, ErrUnknown):
+		return header, fmt.Errorf("send to %s: %w", to, err) // with the ID to look for
+	default:
+		return message.Header{}, fmt.Errorf("send to %s: %w", to, err)
 	}
-	return header, nil
 }
 
 // prepare checks the destination and stamps the message. A transaction does

@@ -21,13 +21,14 @@ const group = "g" // the one consumer group of every lane
 type Store struct {
 	Clock     Clock
 	namespace string
+	root      Shard
 	transport
 }
 
 // New returns the store of a namespace. A write counts once the given number of
 // replicas has it.
 func New(server *connect.Server, namespace string, replicas int) *Store {
-	return &Store{namespace: namespace, transport: &redisTransport{server: server, replicas: replicas}}
+	return &Store{namespace: namespace, root: Shard(namespace + ":{:}"), transport: &redisTransport{server: server, replicas: replicas}}
 }
 
 // A Shard is one partition of a destination. Its value is the key of its hash
@@ -40,7 +41,7 @@ func (s *Store) Shard(destination string, partition int) Shard {
 }
 
 // Root is the shard that holds what belongs to the namespace as a whole.
-func (s *Store) Root() Shard { return Shard(s.namespace + ":{:}") }
+func (s *Store) Root() Shard { return s.root }
 
 // A Mailbox is a queue's or a subscription's part of a shard.
 type Mailbox struct {
