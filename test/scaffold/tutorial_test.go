@@ -80,11 +80,11 @@ func (r *reader) start(script string) *shell {
 }
 
 func (r *reader) printed() string {
-	all := r.output
+	all := []string{r.output}
 	for _, s := range r.shells {
-		all += s.output()
+		all = append(all, s.output())
 	}
-	return all
+	return strings.Join(all, "")
 }
 
 // expect waits until each line has been printed. "…" stands for any text, and a blank for any blanks.

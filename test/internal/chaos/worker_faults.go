@@ -108,7 +108,9 @@ func (b blow) dropReply(ctx context.Context) error {
 	return b.drop(ctx, func(request []byte) bool { return bytes.Contains(request, []byte(":sender:")) }, b.redis...)
 }
 
-func (b blow) dropSQLReply(ctx context.Context) error { return b.drop(ctx, servers.IsCommit, b.postgres) }
+func (b blow) dropSQLReply(ctx context.Context) error {
+	return b.drop(ctx, servers.IsCommit, b.postgres)
+}
 
 // drop loses the reply to the next request that matches, on whichever proxy that comes.
 func (b blow) drop(ctx context.Context, match func(request []byte) bool, proxies ...*servers.Proxy) error {
