@@ -26,6 +26,9 @@ func Root(t *testing.T) string {
 // test. So tests that run at once do not share a version.
 func Publish(t *testing.T) (url, version string) {
 	t.Helper()
+	if _, err := exec.LookPath("git"); err != nil && os.Getenv("CI") == "" {
+		t.Skip("skipped: git is not installed")
+	}
 	repository, root := t.TempDir(), Root(t)
 	git := func(args ...string) string {
 		return Run(t, root, []string{
