@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 		}
 	}
 	// Stripped programs link faster, and vet would go through every dependency.
-	must(os.Setenv("GOFLAGS", "-buildvcs=false -vet=off -ldflags=-s"))
+	must(os.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -buildvcs=false -vet=off -ldflags=-s"))
 	var err error
 	distDir, err = os.MkdirTemp("", "eilbote-dist-")
 	must(err)
