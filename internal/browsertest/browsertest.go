@@ -6,6 +6,7 @@ package browsertest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"github.com/go-rod/rod"
+	"github.com/go-rod/rod/lib/cdp"
 	"github.com/go-rod/rod/lib/launcher"
 	"github.com/go-rod/rod/lib/proto"
 	"github.com/stretchr/testify/require"
@@ -126,23 +128,28 @@ func (p *Page) Navigate(url string) {
 // Element waits for the first element that matches selector.
 func (p *Page) Element(selector string) *rod.Element {
 	p.t.Helper()
-	element, err := p.Rod.Timeout(patience).Element(selector)
-	p.mustHaveFound(err, selector)
-	return element
+	return p.find(selector, func(tab *rod.Page) (*rod.Element, error) { return tab.Element(selector) })
 }
 
 // WaitText waits for an element that matches selector and whose text matches pattern.
 func (p *Page) WaitText(selector, pattern string) *rod.Element {
 	p.t.Helper()
-	element, err := p.Rod.Timeout(patience).ElementR(selector, pattern)
-	p.mustHaveFound(err, fmt.Sprintf("%s with the text /%s/", selector, pattern))
-	return element
+	what := fmt.Sprintf("%s with the text /%s/", selector, pattern)
+	return p.find(what, func(tab *rod.Page) (*rod.Element, error) { return tab.ElementR(selector, pattern) })
 }
 
-func (p *Page) mustHaveFound(err error, what string) {
+// find looks again if the browser refuses, as it does when the page is replaced during a query.
+func (p *Page) find(what string, query func(*rod.Page) (*rod.Element, error)) *rod.Element {
 	p.t.Helper()
-	if err != nil {
-		p.t.Fatalf("waiting for %s: %v\nThe page says:\n%s", what, err, p.Eval(`() => document.body.innerText`))
+	tab := p.Rod.Timeout(patience)
+	for {
+		element, err := query(tab)
+		if err == nil {
+			return element
+		}
+		if _, refused := errors.AsType[*cdp.Error](err); !refused || tab.GetContext().Err() != nil {
+			p.t.Fatalf("waiting for %s: %v\nThe page says:\n%s", what, err, p.Eval(`() => document.body.innerText`))
+		}
 	}
 }
 
