@@ -17,7 +17,7 @@ import (
 func Raw(t testing.TB, url string) redis.UniversalClient {
 	t.Helper()
 	server, err := connect.Open(t.Context(), connect.Config{URL: resolve(t, url), Logger: slog.New(slog.DiscardHandler)})
-	need(t, err)
+	Need(t, err)
 	t.Cleanup(func() { _ = server.Close() })
 	return server.Client()
 }
@@ -30,9 +30,9 @@ func Proxy(t testing.TB, url string) (proxy *servers.Proxy, proxiedURL string) {
 		t.Fatalf("clients of %s learn the nodes' own addresses and would go round a proxy", scheme)
 	}
 	u, err := neturl.Parse(resolve(t, url))
-	need(t, err)
+	Need(t, err)
 	proxy, err = servers.StartProxy(u.Host)
-	need(t, err)
+	Need(t, err)
 	t.Cleanup(proxy.Stop)
 	u.Host = proxy.Addr()
 	return proxy, u.String()
@@ -45,7 +45,7 @@ func resolve(t testing.TB, url string) string {
 		return url
 	}
 	url, release, err := embedded.Acquire(nil)
-	need(t, err)
+	Need(t, err)
 	t.Cleanup(release)
 	return url
 }

@@ -61,7 +61,7 @@ func shared[S stopper, C any](start func(context.Context, C) (S, error), config 
 			t.Fatal("shared servers need: func TestMain(m *testing.M) { testenv.Main(m) }")
 		}
 		server, err := once()
-		need(t, err)
+		Need(t, err)
 		return server
 	}
 }
@@ -70,13 +70,13 @@ func shared[S stopper, C any](start func(context.Context, C) (S, error), config 
 func own[S stopper, C any](t testing.TB, start func(context.Context, C) (S, error), config C) S {
 	t.Helper()
 	server, err := start(t.Context(), config)
-	need(t, err)
+	Need(t, err)
 	t.Cleanup(server.Stop)
 	return server
 }
 
-// need ends the test if err is not nil: as skipped for a missing server outside CI, else as failed.
-func need(t testing.TB, err error) {
+// Need ends the test if err is not nil: as skipped for a missing server outside CI, else as failed.
+func Need(t testing.TB, err error) {
 	t.Helper()
 	if errors.Is(err, servers.ErrMissing) && os.Getenv("CI") == "" {
 		t.Skip("skipped:", err)
@@ -137,7 +137,7 @@ func Cluster(t testing.TB) string {
 func Postgres(t testing.TB) string {
 	t.Helper()
 	url, err := postgres(t).NewDatabase(t.Context())
-	need(t, err)
+	Need(t, err)
 	return url
 }
 

@@ -1,14 +1,13 @@
 package main_test
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/eilbote/eilbote/internal/servers"
+	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/test/internal/chaos"
 	"github.com/eilbote/eilbote/test/internal/chaos/check"
 )
@@ -31,13 +30,10 @@ func run(t *testing.T, c chaos.Config) chaos.Result {
 	c.Worker, err = chaos.Build(t.Context(), c.Dir, nil)
 	require.NoError(t, err)
 	result, err := chaos.Run(t.Context(), c)
-	if errors.Is(err, servers.ErrMissing) && os.Getenv("CI") == "" {
-		t.Skip("skipped:", err)
-	}
 	if result.Verdicts != nil {
 		t.Log(result)
 	}
-	require.NoError(t, err)
+	testenv.Need(t, err)
 	require.Equal(t, c.Faults, result.Faults)
 	require.GreaterOrEqual(t, result.Verdicts[check.Accepted], c.Messages)
 	return result

@@ -85,11 +85,8 @@ func TestEveryScriptRunsUnderTheACL(t *testing.T) {
 	for _, flavour := range []servers.Flavour{servers.Redis7, servers.Redis8, servers.Valkey} {
 		t.Run(string(flavour), func(t *testing.T) {
 			t.Parallel()
-			if _, err := flavour.Find(); err != nil && os.Getenv("CI") == "" {
-				t.Skip("skipped:", err)
-			}
 			server, err := servers.StartRedis(t.Context(), servers.RedisConfig{Flavour: flavour, Args: []string{"--aclfile", file}})
-			require.NoError(t, err)
+			testenv.Need(t, err)
 			t.Cleanup(server.Stop)
 			runUnderACL(t, server.URL(), 0, server)
 		})

@@ -2,8 +2,6 @@ package faults_test
 
 import (
 	"context"
-	"errors"
-	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -65,10 +63,7 @@ func TestSavedDataLoadsAfterASoak(t *testing.T) {
 		t.Run(string(flavour), func(t *testing.T) {
 			t.Parallel()
 			server, err := servers.StartRedis(t.Context(), servers.RedisConfig{Flavour: flavour, Args: []string{"--sanitize-dump-payload", "yes"}})
-			if errors.Is(err, servers.ErrMissing) && os.Getenv("CI") == "" {
-				t.Skip("skipped:", err)
-			}
-			require.NoError(t, err)
+			testenv.Need(t, err)
 			t.Cleanup(server.Stop)
 			s, bodies := rig.Open(t, server.URL(), rig.Lease(safeLease)), rig.Numbers(0, 1000)
 			s.SendEach(in, bodies, func(i int) []message.Option {
