@@ -54,6 +54,8 @@ npm: ## Install the AsyncAPI parser and a STOMP client for the tests (needs npm)
 		{ npm install --prefix "$(CACHE)/npm" --save-exact --ignore-scripts --no-audit --no-fund --loglevel error $(NPM) && \
 		echo '$(NPM)' >"$(CACHE)/npm/installed"; }
 
+# A cached finding names the checkout in which it was made, and there it can escape the exclusions. So each has its own cache.
+lint: export GOLANGCI_LINT_CACHE ?= $(CACHE)/lint$(CURDIR)
 lint: tools ## Run golangci-lint on every module, and actionlint
 	@$(call each,"$(call tool,$(GOLANGCI_LINT))" run --config "$(CURDIR)/.golangci.yml" ./...)
 	"$(call tool,$(ACTIONLINT))" .github/workflows/*.yml
