@@ -33,15 +33,10 @@ func New(client *admin.Admin, config Config) http.Handler {
 	s := &server{client: client, readOnly: config.ReadOnly, sessions: sessions{token: config.Token}}
 
 	api := http.NewServeMux()
-	api.Handle("GET /api/state", read(s.state))
-	api.Handle("GET /api/findings", read(s.findings))
-	api.Handle("GET /api/messages", read(s.messages))
-	api.Handle("GET /api/dead", read(s.dead))
-	api.HandleFunc("GET /api/body", s.download)
-	api.Handle("POST /api/replay", change(s, s.replay))
-	api.Handle("POST /api/drop", change(s, s.drop))
-	api.Handle("POST /api/pause", change(s, s.pause))
-	api.Handle("POST /api/limit", change(s, s.limit))
+	s.statusRoutes(api)
+	s.messageRoutes(api)
+	s.findRoutes(api)
+	s.processRoutes(api)
 
 	routes := http.NewServeMux()
 	routes.Handle("/api/", s.sessions.require(api))
@@ -50,6 +45,13 @@ func New(client *admin.Admin, config Config) http.Handler {
 	routes.HandleFunc("POST /sign-out", s.sessions.signOut)
 	routes.HandleFunc("GET /static/", serveAsset)
 	return newGuard(config, underPrefix(routes))
+}
+
+func (s *server) statusRoutes(api *http.ServeMux) {
+	api.Handle("GET /api/state", read(s.state))
+	api.Handle("GET /api/findings", read(s.findings))
+	api.Handle("POST /api/pause", change(s, s.pause))
+	api.Handle("POST /api/limit", change(s, s.limit))
 }
 
 func (s *server) page(w http.ResponseWriter, r *http.Request) {

@@ -167,3 +167,11 @@ func (s *server) find(ctx context.Context, query url.Values) (found *admin.Store
 	}
 	return nil, refusal{http.StatusNotFound, err}
 }
+
+func (s *server) messageRoutes(api *http.ServeMux) {
+	api.Handle("GET /api/messages", read(s.messages))
+	api.Handle("GET /api/dead", read(s.dead))
+	api.HandleFunc("GET /api/body", s.download)
+	api.Handle("POST /api/replay", change(s, s.replay))
+	api.Handle("POST /api/drop", change(s, s.drop))
+}

@@ -8,13 +8,19 @@ import { clock, compact } from './format.js';
 import { live } from './live.js';
 import { held, link, sum } from './model.js';
 import { consumers } from './views/consumers.js';
+import { conversation } from './views/conversation.js';
 import { dead } from './views/dead.js';
+import { find } from './views/find.js';
+import { groups } from './views/groups.js';
 import { mailbox } from './views/mailbox.js';
 import { messages } from './views/messages.js';
 import { overview } from './views/overview.js';
+import { saga } from './views/saga.js';
+import { sagas } from './views/sagas.js';
+import { timers } from './views/timers.js';
 
-const views = new Map(Object.entries({ overview, consumers, messages, dead, mailbox }));
-const tabs = { overview: 'Overview', consumers: 'Consumers', messages: 'Messages', dead: 'DMQ' };
+const views = new Map(Object.entries({ overview, consumers, messages, dead, mailbox, find, conversation, timers, groups, sagas, saga }));
+const tabs = { overview: 'Overview', consumers: 'Consumers', messages: 'Messages', dead: 'DMQ', timers: 'Timers', sagas: 'Sagas' };
 const byID = (id) => document.getElementById(id);
 
 let current;
@@ -54,7 +60,7 @@ function navigate() {
 
 byID('find').onsubmit = (event) => {
   event.preventDefault();
-  const target = link('messages', { id: new FormData(event.target).get('id').trim() });
+  const target = link('find', { q: new FormData(event.target).get('q').trim() });
   if (location.hash === target) navigate();
   else location.hash = target;
   event.target.reset();

@@ -1,0 +1,5 @@
+package console
+
+import "net/http"
+
+func (*server) findRoutes(*http.ServeMux) {}

@@ -1,0 +1,5 @@
+package console
+
+import "net/http"
+
+func (*server) processRoutes(*http.ServeMux) {}

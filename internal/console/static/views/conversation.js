@@ -1,0 +1,3 @@
+import { h } from '../dom.js';
+
+export const conversation = () => ({ element: h('div'), update() {} });
