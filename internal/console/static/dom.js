@@ -24,6 +24,7 @@ function build(namespace, description, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (isAbsent(value)) continue;
     if (name === 'class') classes.push(value);
+    else if (name === 'key') element.dataset.key = JSON.stringify(value);
     else if (name.startsWith('on')) element[name] = value;
     else element.setAttribute(name, value === true ? '' : value);
   }
@@ -33,25 +34,47 @@ function build(namespace, description, children) {
 }
 
 // h('a.button', { href }, 'Open') makes an element. The attributes are optional.
+// Among them, key is any JSON value that tells patch what the element stands for.
 export const h = (description, ...children) => build('http://www.w3.org/1999/xhtml', description, children);
 
 export const svg = (description, ...children) => build('http://www.w3.org/2000/svg', description, children);
 
+const keyOf = (node) => node.dataset?.key;
+
 // patch makes an element's children look like the given ones and touches only what
 // differs, so that focus, selected text and a click in progress survive an update.
+//
+// A child with a key stands for one thing: it moves with that thing, and is never
+// reused for another. Children without a key are reused in their order.
 export function patch(parent, ...children) {
-  const wanted = nodes(children);
-  wanted.forEach((node, i) => {
-    const old = parent.childNodes[i];
-    if (!old) parent.append(node);
-    else if (old.nodeName !== node.nodeName) old.replaceWith(node);
-    else if (old instanceof Element) patchElement(old, node);
+  const focused = document.activeElement;
+  patchChildren(parent, nodes(children));
+  if (focused !== document.activeElement && focused?.isConnected) focused.focus({ preventScroll: true }); // it was moved
+}
+
+function patchChildren(parent, wanted) {
+  const spare = Map.groupBy(parent.childNodes, keyOf);
+  for (const candidates of spare.values()) candidates.reverse();
+  const kept = wanted.map((node) => {
+    const old = spare.get(keyOf(node))?.pop();
+    if (old?.nodeName !== node.nodeName) return node;
+    if (old instanceof Element) patchElement(old, node);
     else if (old.data !== node.data) old.data = node.data;
+    return old;
   });
-  while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
+  const staying = new Set(kept);
+  for (const old of [...parent.childNodes]) {
+    if (!staying.has(old)) old.remove();
+  }
+  let next = parent.firstChild;
+  for (const node of kept) {
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+  }
 }
 
 function patchElement(old, node) {
+  if (old === node) return;
   for (const name of old.getAttributeNames()) {
     if (!node.hasAttribute(name)) old.removeAttribute(name);
   }
@@ -59,5 +82,5 @@ function patchElement(old, node) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
   old.onclick = node.onclick;
-  patch(old, ...node.childNodes);
+  patchChildren(old, [...node.childNodes]);
 }

@@ -31,4 +31,13 @@ export function moment(at) {
   return new Date(at).toLocaleString([], { dateStyle: 'medium', timeStyle: 'long', hourCycle: 'h23' });
 }
 
-export const limit = (m) => `${count(m.rate)} per ${duration(m.per).replace(/^1 /, '')}`;
+export const units = { d: 86_400_000, h: 3_600_000, min: 60_000, s: 1000, ms: 1 };
+
+// unitOf returns the largest unit of which a period is a whole number.
+export const unitOf = (ms) => Object.keys(units).find((unit) => ms % units[unit] === 0) ?? 'ms';
+
+// period writes a setting exactly, where duration would round it.
+export const period = (ms) => `${count(ms / units[unitOf(ms)])} ${unitOf(ms)}`;
+
+// limit writes a rate exactly, as in "500 per s" or "100 per 150 s". Per is in milliseconds.
+export const limit = ({ rate, per }) => `${count(rate)} per ${period(per).replace(/^1 /, '')}`;

@@ -3,6 +3,7 @@
 // A view is a function of the fragment's query and of a signal that aborts when it
 // is left. It returns its element, and a function that updates it from the state.
 
+import { guardClicks } from './clicks.js';
 import { h, patch } from './dom.js';
 import { clock, compact } from './format.js';
 import { live } from './live.js';
@@ -65,6 +66,6 @@ byID('find').onsubmit = (event) => {
   else location.hash = target;
   event.target.reset();
 };
-live.addEventListener('change', render);
+live.addEventListener('change', () => guardClicks(render));
 addEventListener('resize', render);
 addEventListener('hashchange', navigate);

@@ -167,10 +167,39 @@ func (p *Page) find(what string, query func(*rod.Page) (*rod.Element, error)) *r
 	}
 }
 
-// Click clicks an element with the mouse.
+// Click clicks an element with the mouse. That comes from elsewhere, so two calls never make a double click.
 func (p *Page) Click(selector string) {
 	p.t.Helper()
-	require.NoError(p.t, p.Element(selector).Click(proto.InputMouseButtonLeft, 1), "click %s", selector)
+	element := p.Element(selector)
+	require.NoError(p.t, p.Rod.Mouse.MoveTo(proto.Point{}))
+	require.NoError(p.t, element.Click(proto.InputMouseButtonLeft, 1), "click %s", selector)
+}
+
+// SlowDoubleClick clicks an element, calls between, and clicks the same spot again, whatever is there by then. The page
+// sees the clicks 250 ms apart, however long between takes.
+func (p *Page) SlowDoubleClick(selector string, between func()) {
+	p.t.Helper()
+	element := p.Element(selector)
+	require.NoError(p.t, p.Rod.Mouse.MoveTo(proto.Point{}))
+	require.NoError(p.t, element.Hover())
+	first := time.Now()
+	p.ClickInPlace(first)
+	between()
+	p.ClickInPlace(first.Add(250 * time.Millisecond))
+}
+
+// ClickInPlace clicks where the mouse is. The page sees the click as made at the given time.
+func (p *Page) ClickInPlace(at time.Time) {
+	p.t.Helper()
+	spot := p.Rod.Mouse.Position()
+	for _, step := range []proto.InputDispatchMouseEventType{
+		proto.InputDispatchMouseEventTypeMousePressed, proto.InputDispatchMouseEventTypeMouseReleased,
+	} {
+		require.NoError(p.t, proto.InputDispatchMouseEvent{
+			Type: step, X: spot.X, Y: spot.Y, Button: proto.InputMouseButtonLeft, ClickCount: 1,
+			Timestamp: proto.TimeSinceEpoch(float64(at.UnixMicro()) / 1e6),
+		}.Call(p.Rod))
+	}
 }
 
 // Fill replaces the text of an input.

@@ -1,59 +1,43 @@
-// The buttons that change something. A read-only console shows none.
+// The buttons that steer a mailbox.
 
 import { post } from '../api.js';
 import { h } from '../dom.js';
-import { count, limit, plural } from '../format.js';
-import { live, refresh } from '../live.js';
+import { plural } from '../format.js';
 import { address, label } from '../model.js';
+import { button } from './button.js';
 import { ask } from './dialog.js';
-import { toast } from './widgets.js';
-
-function button(name, onclick, tone) {
-  return !live.state.readOnly && h('button', { type: 'button', name: name.toLowerCase().replace(' ', '-'), class: tone, onclick }, name);
-}
+import { limitFields } from './limits.js';
 
 export function pauseButton(m) {
   const paused = !m.paused;
-  return button(paused ? 'Pause' : 'Resume', async () => {
-    try {
-      await post('pause', address(m), { paused });
-      toast(`${paused ? 'Paused' : 'Resumed'} ${label(m)} in every process.`);
-    } catch (error) {
-      toast(error.message, 'bad');
-    }
-    await refresh();
+  return button(paused ? 'Pause' : 'Resume', address(m), async () => {
+    await post('pause', address(m), { paused });
+    return `${paused ? 'Paused' : 'Resumed'} ${label(m)} in every process.`;
   }, m.paused && 'primary');
 }
 
-const periods = { second: 1000, minute: 60_000, hour: 3_600_000 };
-
-export function limitsButton(m) {
-  const number = (name, now) => h('input', { name, type: 'number', min: 0, step: 1, placeholder: `currently ${now || 'unlimited'}` });
+function askForLimits(m) {
+  const fields = limitFields(m);
   const send = async (body, done) => {
     await post('limit', address(m), body);
     return `${done} of ${label(m)}.`;
   };
-  const set = ({ concurrency, rate, per }) => send({
-    ...(concurrency !== '' && { concurrency: Number(concurrency) }),
-    ...(rate !== '' && { rate: Number(rate), per: Number(per) }),
-  }, 'Changed the limits');
-  return button('Limits', () => ask(`Limits of ${label(m)}`, [
-    h('p.muted', 'They hold over all processes and survive restarts. An empty field leaves its limit as it is, and 0 lifts it.'),
-    h('label', 'Messages in flight at once', number('concurrency', m.concurrency && count(m.concurrency))),
-    h('div.pair',
-      h('label', 'Deliveries', number('rate', m.rate && limit(m))),
-      h('label', 'per', h('select', { name: 'per' },
-        Object.entries(periods).map(([name, ms]) => h('option', { value: ms, selected: ms === m.per }, name))))),
+  return ask(`Limits of ${label(m)}`, [
+    h('p.muted', 'They hold over all processes and survive restarts. An empty field means no limit.'),
+    fields.concurrency,
+    fields.rate,
   ], [
-    { name: 'Apply', tone: 'primary', run: set },
+    { name: 'Apply', tone: 'primary', run: (values) => send(fields.changes(values), 'Changed the limits') },
     ...(m.overridden ? [{ name: 'Reset', run: () => send({ reset: true }, 'Restored the listeners’ own limits') }] : []),
-  ]));
+  ]);
 }
+
+export const limitsButton = (m) => button('Limits', address(m), () => askForLimits(m));
 
 // deadButtons offers to replay or drop what a selector matches in a dead queue.
 // The amount is words such as "3 messages". Done is called after either.
 export function deadButtons(queue, selector, amount, done, suffix = '') {
-  const offer = (name, past, tone, explanation) => button(name + suffix, () => ask(`${name} ${amount}?`,
+  const offer = (name, past, tone, explanation) => button(name + suffix, [address(queue), selector], () => ask(`${name} ${amount}?`,
     [h('p', explanation), h('pre.selector', selector)],
     [{
       name, tone,

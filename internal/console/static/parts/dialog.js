@@ -6,7 +6,7 @@ import { toast } from './widgets.js';
 
 // Each action has a name, a tone and a function that takes the form's values and
 // returns what to tell the operator. The first is what Enter does. The promise
-// resolves when the dialog has closed.
+// resolves when the dialog has closed, as it does when its view is left.
 export function ask(title, content, actions) {
   const problem = h('div', { role: 'alert' });
   const buttons = actions.map((action) => h('button', { class: action.tone, value: action.name }, action.name));
@@ -30,9 +30,15 @@ export function ask(title, content, actions) {
     refresh();
   }
 
+  const leave = () => dialog.close();
+  addEventListener('hashchange', leave);
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => {
-    dialog.onclose = () => resolve(dialog.remove());
+    dialog.onclose = () => {
+      removeEventListener('hashchange', leave);
+      dialog.remove();
+      resolve();
+    };
   });
 }

@@ -11,7 +11,7 @@ const appsOn = (side, target) => edgesOn(side, target).map((edge) => edge.app).s
 
 function mailboxRow(m) {
   const listeners = appsOn('listens', keyOf(m));
-  return h('a.mailbox', { href: pageOf(m), 'data-listens': keyOf(m) },
+  return h('a.mailbox', { key: keyOf(m), href: pageOf(m), 'data-listens': keyOf(m) },
     h('span.what',
       m.subscription ? h('span.name', { title: m.selector || false }, m.subscription) : title(m.destination),
       badge(condition(m)),
@@ -30,7 +30,7 @@ function title(d) {
 }
 
 function destinationCard(d) {
-  return h('div.destination', { 'data-sends': destinationKey(d) },
+  return h('div.destination', { key: destinationKey(d), 'data-sends': destinationKey(d) },
     d.topic && h('div.what.heading', title(d), d.mailboxes.length === 0 && h('small.muted', 'no subscriptions')),
     d.mailboxes.map(mailboxRow));
 }

@@ -19,10 +19,12 @@ export function facts(pairs) {
   return h('dl.facts', pairs.filter(([, value]) => value || value === 0).map(([name, value]) => [h('dt', name), h('dd', value)]));
 }
 
+// A row is a list of cells, or { key, cells }. Give a key to each row that has a control,
+// so that the focus stays with it when rows come and go.
 export function table(titles, rows) {
   return h('div.scroll', h('table',
     h('thead', h('tr', titles.map((title) => h('th', title)))),
-    h('tbody', rows.map((cells) => h('tr', cells.map((cell) => h('td', cell)))))));
+    h('tbody', rows.map((row) => h('tr', { key: row.key }, (row.cells ?? row).map((cell, i) => h('td', { 'data-title': titles[i] }, cell)))))));
 }
 
 // toast tells how an action ended. A failure stays until it is dismissed.

@@ -13,7 +13,7 @@ function listenerRows(state, process) {
     const at = { broker: process.broker, name: listener.destination, subscription: listener.subscription ?? '' };
     const m = state.mailboxes.find((candidate) => keyOf(candidate) === keyOf(at));
     return {
-      order: `${listener.listener} ${keyOf(at)} ${process.id}`,
+      key: `${listener.listener} ${keyOf(at)} ${process.id}`,
       cells: [
         listenerName(listener),
         [h('a', { href: mailboxLink(at) }, label(at)), listener.selector && h('code.muted.block', listener.selector)],
@@ -25,15 +25,15 @@ function listenerRows(state, process) {
 
 function appCard(state, name) {
   const processes = state.processes.filter((p) => appName(p) === name);
-  const listeners = processes.flatMap((p) => listenerRows(state, p)).sort((a, b) => a.order.localeCompare(b.order));
+  const listeners = processes.flatMap((p) => listenerRows(state, p)).sort((a, b) => a.key.localeCompare(b.key));
   const sends = [...new Set(processes.flatMap((p) => (p.sends ?? []).map((to) => label({ broker: p.broker, name: to }))))];
   const outboxes = processes.flatMap((p) => p.outboxes ?? []);
   if (!processes[0].app && listeners.length + sends.length + outboxes.length === 0) return null; // such as this console
-  return h('section.card.listeners',
+  return h('section.card.listeners', { key: name },
     h('header', h('h2', name), h('span.muted',
       plural(processCount(state, name), 'process', 'processes'),
       sends.length > 0 && ` · sends to ${sends.join(', ')}`)),
-    listeners.length > 0 && table(['Listener', 'Listens on', 'Process', 'Workers', 'State', ''], listeners.map((row) => row.cells)),
+    listeners.length > 0 && table(['Listener', 'Listens on', 'Process', 'Workers', 'State', ''], listeners),
     outboxes.length > 0 && table(['Outbox', 'To', 'Messages', 'Oldest', 'Last error'],
       outboxes.map((o) => [o.outbox, o.target, count(o.length), when(Date.parse(o.oldest)), o.error])));
 }
