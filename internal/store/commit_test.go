@@ -104,6 +104,40 @@ func TestAnUnknownVerdictIsAnError(t *testing.T) {
 	}
 }
 
+// The fast commit looks up only the last entry of a call that acknowledges.
+func TestAcknowledgingRefusesEachEntryThatHasEnded(t *testing.T) {
+	t.Parallel()
+	testenv.Brokers(t, func(t *testing.T, url string) {
+		r := newRig(t, url)
+		q := r.queue("q")
+		r.send(q, numbered(30)...)
+		member, read := r.join(q.Mailbox, "c.1")
+		entries := r.take(read, 29)
+		acknowledge := func(from Sender, name string, entries ...Entry) []Verdict {
+			var c Call
+			for i := range entries {
+				c.add(Unit{Home: q.Shard}, &Settle{Mailbox: q.Mailbox, Member: name, Entry: &entries[i]}, nil)
+			}
+			out, err := r.Commit(r.ctx, from, forever, &c)
+			require.NoError(t, err)
+			return out.Verdicts
+		}
+		require.Len(t, acknowledge(r.nextSender(), "other.1", entries...), len(entries))
+		require.Empty(t, acknowledge(r.nextSender(), member.Name, entries[0], entries[7]))
+
+		from, gone := r.nextSender(), []Verdict{{Unit: 0, Refusal: Gone}, {Unit: 7, Refusal: Gone}}
+		require.Equal(t, gone, acknowledge(from, member.Name, entries[:28]...))
+		require.Equal(t, gone, acknowledge(from, member.Name, entries[:28]...), "a repeat")
+		require.Equal(t, []Verdict{{Unit: 0, Refusal: Gone}}, acknowledge(r.nextSender(), member.Name, entries[27:]...))
+
+		last := r.take(read, 9)
+		require.Equal(t, numbered(30)[29:], bodies(last))
+		require.EqualValues(t, 29, r.report(q.Mailbox).Out)
+		require.EqualValues(t, len(last[0].Data), r.report(q.Mailbox).Bytes)
+		require.EqualValues(t, 1, r.raw.XLen(r.ctx, q.key()+":4").Val())
+	})
+}
+
 // Two namespaces get the same random calls. In one of them each unit has a deadline,
 // which never passes but keeps the call from the fast commit.
 func TestTheFastCommitLeavesTheSameKeysAsTheGeneralOne(t *testing.T) {

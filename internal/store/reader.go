@@ -84,7 +84,7 @@ type reader struct {
 	lanes     []string // in reading order
 	keys      []string // of the lanes
 	list      string   // the lanes as stored
-	big       int64    // the size of the largest entry
+	big       int64    // the size to assume of an entry: see lua/lib/sizes.lua
 	mix       string   // a token that changes with selectors
 	selectors []string
 	scratch   reply // reused, so that a read does not allocate one
@@ -149,7 +149,7 @@ func (r *reader) take(ctx context.Context, args takeArgs) (Fetch, error) {
 	return f, r.confirm(ctx, f)
 }
 
-// learn notes the mailbox's lanes and the size of its largest entry.
+// learn notes the mailbox's lanes and the size to assume of an entry.
 func (r *reader) learn(list string, big int64) {
 	if list != r.list {
 		r.list, r.keys = list, nil

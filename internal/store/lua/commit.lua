@@ -14,7 +14,8 @@
 -- KEYS[1] is the sender's record of its last call, which makes a repeat harmless. It
 -- holds the call's sequence number, a space, and then the verdicts, or "?" if the
 -- call failed half-way, or "!" if it came late.
---- @include plain
+--- @include holds
+--- @include journal
 
 local RECORD_LIFE = '60000' -- well past any deadline; recordLife in commit.go depends on it
 
@@ -24,19 +25,25 @@ local seq, in_time = args.sequence, now <= args.deadline
 -- A plain call saves a command: one SET records success and returns the old record.
 -- If that shows a repeat, the old record is put back. Then, or if the SET fails at
 -- maxmemory, the general commit below takes over.
-local first, width, hold, recipients, lane, retained = read_plain()
-if first and in_time then
-  local last = redis.pcall('SET', record, seq .. ' ', 'PX', RECORD_LIFE, 'GET')
-  if last == false or (type(last) == 'string' and number(string.match(last, '^%d+')) < tonumber(seq)) then
-    local applied, failure = pcall(apply_plain, first, width, hold, recipients, lane, retained)
-    if applied then return { 'plain', now } end
-    call('SET', record, seq .. ' ?', 'PX', RECORD_LIFE)
-    error(failure, 0)
+local acknowledged -- the IDs of a plain call in which some entries had ended already
+do -- Lua allows only 200 locals at a time
+--- @include plain
+  local first, width, hold, recipients, lane, retained = read_plain()
+  if first and in_time then
+    local last = redis.pcall('SET', record, seq .. ' ', 'PX', RECORD_LIFE, 'GET')
+    if last == false or (type(last) == 'string' and number(string.match(last, '^%d+')) < tonumber(seq)) then
+      local ran, result = pcall(apply_plain, first, width, hold, recipients, lane, retained)
+      if ran and result then return { 'plain', now } end
+      call('SET', record, seq .. ' ?', 'PX', RECORD_LIFE)
+      if not ran then error(result, 0) end
+      acknowledged = hold.ended
+    elseif not failed(last) then
+      call('SET', record, last, 'PX', RECORD_LIFE)
+    end
   end
-  if not failed(last) then call('SET', record, last, 'PX', RECORD_LIFE) end
 end
 
-local last = call('GET', record)
+local last = not acknowledged and call('GET', record)
 if last then
   local last_seq, verdicts = string.match(last, '^(%d+) (.*)$')
   if last_seq == seq then
@@ -65,7 +72,12 @@ if out_of_memory then
 end
 
 for _, h in ipairs(holds) do
-  if h.box and h.member ~= '' then find_owned(h) end
+  if acknowledged then
+    -- Those that were pending until this call are still in the lane.
+    for _, id in ipairs(acknowledged) do h.owned[id] = #call('XRANGE', lane_key(h.box, h.lane), id, id) > 0 end
+  elseif h.box and h.member ~= '' then
+    find_owned(h)
+  end
 end
 
 --- @include units
@@ -79,7 +91,7 @@ for _, box in ipairs(box_list) do
 end
 
 -- Count the entries of limited mailboxes now. A settled entry stays in its stream
--- until acknowledge(), so a later count would be too high.
+-- until delete_ended(), so a later count would be too high.
 for _, def in ipairs(defs) do
   for _, box in ipairs(def.shard and def.shard.limited and def.boxes or {}) do held(box) end
 end
@@ -120,8 +132,12 @@ while a <= #ARGV do
 end
 
 for _, h in ipairs(holds) do
-  if #h.ended > 0 then acknowledge(h) end
+  if #h.ended > 0 then
+    acknowledge(h)
+    delete_ended(h)
+  end
 end
+for _, box in ipairs(box_list) do advance_groups(box) end
 finish()
 
 local summary = table.concat(verdicts, '\n')

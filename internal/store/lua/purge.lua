@@ -25,9 +25,11 @@ for _, id in ipairs(call('HRANDFIELD', box.key .. ':aside', 400) or {}) do
   purge('a', id, budget > 0 and load_entry(box, 'a', id))
 end
 for _, lane in ipairs(words(box.lanes)) do
-  for _, item in ipairs(budget > 0 and unread(lane_key(box, lane), fits(box, 400)) or {}) do
-    purge(lane, item[1], entry_of(item, lane))
-  end
+  local items
+  repeat
+    items = budget > 0 and unread(lane_key(box, lane), fits(box, math.ceil(budget))) or {}
+    for _, item in ipairs(items) do purge(lane, item[1], entry_of(item, lane)) end
+  until #items == 0
 end
 if count > 0 then count_drop(box.key, 'purged', count) end
 finish()

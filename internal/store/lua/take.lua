@@ -36,8 +36,7 @@ end
 
 local s = call('HMGET', box.key, 'gate', 'limit', 'rate', 'per', 'next', 'turn')
 local gate, limit, rate = s[1] or '', number(s[2]), number(s[3])
-local asked = wanted > 0 and fits(box, wanted) or 0
-local allowed, wait, interval, turn = asked, 0, 0, 0
+local asked, allowed, wait, interval, turn = wanted, wanted, 0, 0, 0
 
 if gate == 'paused' then
   allowed = 0
@@ -76,6 +75,7 @@ local function keep_back(lane, item)
 end
 
 local taken, count, tried, screens, cut_short = {}, 0, 0, box.grouping and tenants.screens(box), false
+local room = READ_BYTES
 
 -- Reports whether the lane may have more.
 local function read(lane, most)
@@ -90,6 +90,7 @@ local function read(lane, most)
       taken[n + 3] = m
       taken[n + 4] = x
       count = count + 1
+      room = room - #m
     end
   end
   return #items == most
@@ -102,7 +103,8 @@ elseif args.manner == 'choose' then
   -- XREADGROUP can lease only the next entry of a stream. So each chosen entry moves
   -- to the lane "t", which has no unread entries, and is read from there.
   for i = args.rest, #ARGV, 2 do
-    if count >= allowed then break end
+    cut_short = count < allowed and room <= 0
+    if count >= allowed or cut_short then break end
     local lane, id = ARGV[i], ARGV[i + 1]
     local e = not is_leased(lane_key(box, lane), id) and load_entry(box, lane, id)
     if e then
@@ -118,8 +120,8 @@ elseif args.manner == 'choose' then
   end
 else
   for _, lane in ipairs(words(box.lanes)) do
-    while lane ~= 't' and count < allowed and not cut_short and read(lane, allowed - count) do
-      cut_short = count < allowed and budget <= 0
+    while lane ~= 't' and count < allowed and not cut_short and read(lane, fits(box, allowed - count)) do
+      cut_short = count < allowed and (budget <= 0 or room <= box.big)
     end
   end
 end
@@ -139,7 +141,7 @@ if dry and wait == 0 and args.manner ~= 'glance' and not string.find(' ' .. box.
 end
 return {
   'ok', now,
-  -- The mailbox: its lanes, the size of its largest entry, when an entry or timer is next due, its gate.
+  -- The mailbox: its lanes, the size to assume of an entry, when an entry or timer is next due, its gate.
   box.lanes, box.big, sooner(box.due, box.timer), gate,
   -- The token of its selectors, and their list if the member had another token.
   mix, selectors,

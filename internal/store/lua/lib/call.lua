@@ -19,6 +19,9 @@ local args = {
 -- use, which there is: unit, hold if any, shard, plan. A shape names no shard.
 local SEND, ACK, ACK_AND_SEND = '1 3', '1 2', '1 2 4'
 
+-- A unit whose copies add more than this to its messages is checked against free memory.
+local LARGE_FANOUT = 1024 * 1024
+
 -- A hold's operands are an entry's ID and then, at these distances, its size and, if
 -- the hold is rich, its marks and when it returns (0: never). One that stops its
 -- entry's group also has what lib/tenants.lua stores about that. One with a note ends with

@@ -20,6 +20,12 @@ local function new_entry(m, x, lane)
   }
 end
 
+-- Returns the group of marks that have no expiration and no flags, and so are in no index.
+local function bare_group(x)
+  local _, last = string.find(x, ' 0 - ', 1, true)
+  return last and string.sub(x, last + 1)
+end
+
 local function has_flag(e, flag) return string.find(e.flags, flag, 1, true) ~= nil end
 
 local function set_flag(e, flag)

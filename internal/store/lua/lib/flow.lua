@@ -8,6 +8,7 @@ local function count_drop(key, reason, n) call('HINCRBY', key, 'dropped:' .. rea
 local function account_end(box, size)
   box.bytes = box.bytes - size
   box.went = box.went + 1
+  if size > LARGE then sizes.count(box, -size) end
   box.stirred = true
 end
 
@@ -15,7 +16,7 @@ end
 local function deposit(box, e, due)
   box.bytes = box.bytes + #e.m
   box.came = box.came + 1
-  if #e.m > box.big then box.big = #e.m end
+  if #e.m > LARGE then sizes.count(box, #e.m) elseif #e.m > box.big then box.big = #e.m end
   if due >= now then return schedule(box, e, due) end
   return admit(box, e)
 end

@@ -62,3 +62,46 @@ local function advance_group(box, g)
   end
   call('HDEL', key, 'n' .. g, 'p' .. g)
 end
+
+-- Does advance_group for each group in box.headless, with a few commands for many groups.
+-- It leaves to that function every case but an empty group and a bare message.
+local function advance_groups(box)
+  local groups, key, aside = box.headless, box.key .. ':groups', box.key .. ':aside'
+  box.headless = nil
+  for from = 1, groups and #groups or 0, 200 do
+    local count, fields = math.min(200, #groups - from + 1), {}
+    for i = 1, count do fields[i] = 'n' .. groups[from + i - 1] end
+    local ids, id_fields = call('HMGET', key, unpack(fields)), {}
+    for i = 1, count do
+      ids[i] = ids[i] or groups[from + i - 1]
+      id_fields[i] = 'n' .. ids[i]
+    end
+    local stored, nexts = call('HMGET', aside, unpack(ids)), call('HMGET', key, unpack(id_fields))
+    local links, unlinked, moved = {}, {}, {}
+    for i = 1, count do
+      local g, id = groups[from + i - 1], ids[i]
+      local bar = stored[i] and nexts[i] and not box.grouping and string.find(stored[i], '|', 1, true)
+      local x = bar and string.sub(stored[i], 1, bar - 1)
+      if id == g or (x and bare_group(x)) then
+        unlinked[#unlinked + 1] = id_fields[i]
+        unlinked[#unlinked + 1] = 'p' .. id
+      else
+        advance_group(box, g)
+      end
+      if x and bare_group(x) then
+        call('XADD', lane_key(box, string.sub(x, 1, 1)), '*', 'm', string.sub(stored[i], bar + 1), 'x', x)
+        local n = #moved * 4
+        moved[#moved + 1] = id
+        links[n + 1] = fields[i]
+        links[n + 2] = nexts[i]
+        links[n + 3] = 'p' .. nexts[i]
+        links[n + 4] = g
+      end
+    end
+    if #unlinked > 0 then call('HDEL', key, unpack(unlinked)) end
+    if #moved > 0 then
+      call('HSET', key, unpack(links))
+      call('HDEL', aside, unpack(moved))
+    end
+  end
+end

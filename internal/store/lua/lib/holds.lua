@@ -10,11 +10,16 @@ local function find_owned(h)
   h.last = #list > 0 and list[#list][1]
 end
 
--- Acknowledges and deletes the entries that have ended. This comes after a commit's
--- sends, so that a script that fails half-way duplicates messages and loses none.
+-- Acknowledges the entries that have ended, and returns how many were pending. This comes after
+-- a commit's sends, so that a script that fails half-way duplicates messages and loses none.
 local function acknowledge(h)
+  local key, ids, n = lane_key(h.box, h.lane), h.ended, 0
+  for i = 1, #ids, 500 do n = n + call('XACK', key, GROUP, unpack(ids, i, math.min(i + 499, #ids))) end
+  return n
+end
+
+local function delete_ended(h)
   local key, ids = lane_key(h.box, h.lane), h.ended
-  for i = 1, #ids, 500 do call('XACK', key, GROUP, unpack(ids, i, math.min(i + 499, #ids))) end
   -- One XTRIM is cheaper than XDEL, and does the same if no earlier entry is still leased.
   if #ids >= 16 and h.last and #pending(key, '-', h.last, 1) == 0 then
     local ms, n = string.match(h.last, '^(%d+)-(%d+)$')

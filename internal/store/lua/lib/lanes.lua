@@ -29,5 +29,5 @@ end
 
 local function unread(key, count) return call('XRANGE', key, '(' .. handed_out(key), '+', 'COUNT', count) end
 
--- How many of this mailbox's entries may be read at once.
-local function fits(box, count) return math.max(1, math.min(count, math.floor(8000000 / (box.big + 1)))) end
+-- How many of this mailbox's entries one command may read. A script that wants more reads on while they are small.
+local function fits(box, count) return math.max(1, math.min(count, math.floor(READ_BYTES / (box.big + 1)))) end

@@ -1,4 +1,4 @@
---- @include base
+--- @include sizes
 -- A mailbox's state hash is read once, changed in memory and written by save.
 
 local boxes, box_list = {}, {}
@@ -8,14 +8,14 @@ local function mailbox(base, sub)
   local key = base .. ':m:' .. sub
   if boxes[key] then return boxes[key] end
   local s = call('HMGET', key, 'lanes', 'bytes', 'in', 'out', 'big', 'due', 'expiry', 'over', 'waiting', 'sql', 'mix',
-    'timer', 'grouping', 'journal', 'backfill')
+    'timer', 'grouping', 'journal', 'backfill', 'large')
   if not s[1] then return nil end
   local box = {
     base = base, sub = sub, key = key, lanes = s[1], keys = {}, stored = s,
     bytes = number(s[2]), came = number(s[3]), went = number(s[4]), big = number(s[5]),
     due = number(s[6]), expiry = number(s[7]), over = number(s[8]), waiting = s[9] or '', sql = s[10] == '1',
     mix = s[11], timer = number(s[12]), grouping = s[13], journaled = s[14], backfill = s[15],
-    stirred = false, alarm = false,
+    stored_large = s[16], stirred = false, alarm = false,
   }
   boxes[key] = box
   box_list[#box_list + 1] = box
@@ -73,6 +73,7 @@ local function save(box)
   elseif box.stirred and box.waiting ~= '' then
     for _, member in ipairs(words(box.waiting)) do ring(box, member) end
   end
+  if box.large or box.stored_large or box.big > LARGE then sizes.save(box) end
   if box.bytes <= 0 then
     box.bytes = 0
     box.big = 0

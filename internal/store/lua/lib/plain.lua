@@ -1,12 +1,9 @@
 --- @include holds
 --- @include journal
 -- The fast commit. Most calls are plain: their units have one shape, nothing can
--- refuse them, and each acknowledges an entry, appends a message, or both. For these
+-- refuse them, and each acknowledges a small entry, appends a small message, or both. For these
 -- commit.lua returns before it even defines the functions of the general commit.
 -- Both must leave the same keys.
-
--- A unit whose copies add more than this to its messages is checked against free memory.
-local LARGE_FANOUT = 1024 * 1024
 
 local function needs_upkeep(due, over) return over > 0 or (due > 0 and due < now) end
 
@@ -18,6 +15,33 @@ local function recipient(key, lane)
   if not s[1] or s[7] or s[8] or not has_lane(s[1], lane) or needs_upkeep(number(s[5]), number(s[6])) then return nil end
   s[1] = key
   return s
+end
+
+-- Lists a hold's entries and adds up their sizes. It reports whether all are small and may end.
+--
+-- Looking each one up is a fifth of what a message costs Redis, so a call that only acknowledges
+-- looks up the last. A member reads a lane in order, and a failover loses only the newest
+-- writes. So if the last is pending under its name, each other one is too, or has been deleted.
+local function read_ended(h, first, width)
+  local ARGV, ids, n, bytes = ARGV, h.ended, 0, 0
+  for a = first, #ARGV, width do
+    local size = ARGV[a + SIZE] + 0
+    if size > LARGE then return false end
+    n = n + 1
+    ids[n] = ARGV[a]
+    bytes = bytes + size
+  end
+  h.bytes = bytes
+  if args.shape == ACK and not h.box.journaled then
+    h.last = h.high
+    return #pending(lane_key(h.box, h.lane), h.high, h.high, 1, h.member) == 1
+  end
+  find_owned(h)
+  local owned = h.owned
+  for i = 1, n do
+    if not owned[ids[i]] then return false end
+  end
+  return true
 end
 
 -- Returns the first operand, the operands per unit, the hold, the recipients, their
@@ -54,19 +78,12 @@ local function read_plain()
       if not recipients[i] then return end
     end
     width = width + p.width
-    if p.copies > 1 then
-      for i = a + width - 1, #ARGV, width do
-        if #ARGV[i] * (p.copies - 1) > LARGE_FANOUT then return end
-      end
+    local ARGV, most = ARGV, math.min(LARGE, LARGE_FANOUT / math.max(1, p.copies - 1))
+    for i = a + width - 1, #ARGV, width do
+      if #ARGV[i] > most then return end
     end
   end
-  if h then
-    find_owned(h)
-    local owned = h.owned
-    for i = a, #ARGV, width do
-      if not owned[ARGV[i]] then return end
-    end
-  end
+  if h and not read_ended(h, a, width) then return end
   return a, width, h, recipients, lane, retained
 end
 
@@ -81,6 +98,7 @@ local function journal_plain(first, width, h, lane, retained)
   journal.flush()
 end
 
+-- Reports false if it has only acknowledged the hold's entries, and some of them had ended already.
 local function apply_plain(first, width, h, recipients, lane, retained)
   if retained or (h and h.box.journaled) then journal_plain(first, width, h, lane, retained) end
   local ARGV = ARGV
@@ -96,17 +114,13 @@ local function apply_plain(first, width, h, recipients, lane, retained)
     end
     call('HSET', s[1], 'bytes', int(bytes), 'in', int(number(s[3]) + count), 'big', int(big))
   end
-  if h then
-    local box, ids, n, bytes = h.box, h.ended, 0, 0
-    for a = first, #ARGV, width do
-      n = n + 1
-      ids[n] = ARGV[a]
-      bytes = bytes + tonumber(ARGV[a + SIZE])
-    end
-    box.bytes = box.bytes - bytes
-    box.went = box.went + count
-    box.stirred = true
-    acknowledge(h)
-    save(box)
-  end
+  if not h then return true end
+  if acknowledge(h) < count then return false end
+  local box = h.box
+  box.bytes = box.bytes - h.bytes
+  box.went = box.went + count
+  box.stirred = true
+  delete_ended(h)
+  save(box)
+  return true
 end

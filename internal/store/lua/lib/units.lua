@@ -109,6 +109,12 @@ local function settle(h, a)
   h.owned[id] = nil
   h.ended[#h.ended + 1] = id
   if not h.rich then return account_end(box, tonumber(ARGV[a + SIZE])) end
+  local group = ARGV[a + RETURN_AT] == '0' and not h.stops_group and not box.grouping and bare_group(ARGV[a + HOLD_MARKS])
+  if group and group ~= '' then
+    box.headless = box.headless or {}
+    box.headless[#box.headless + 1] = group
+    return account_end(box, tonumber(ARGV[a + SIZE]))
+  end
   local due, e = tonumber(ARGV[a + RETURN_AT]), new_entry('', ARGV[a + HOLD_MARKS], h.lane)
   unindex(box, e, h.lane, id)
   local stored = due > 0 and load_entry(box, h.lane, id)
@@ -182,6 +188,7 @@ local function store(unit, p, a)
   local e
   for _, box in ipairs(p.boxes) do
     if not is_fed_from_journal(box, p) then
+      advance_groups(box)
       -- Waiting aside changes an entry's marks, and the next mailbox needs them as they were.
       e = e or p.rich and new_entry(m, ARGV[a + PLAN_MARKS], p.lane) or plain_entry(m, p.lane)
       local aside = deposit(box, e, p.rich and tonumber(ARGV[a + DUE]) or 0)
