@@ -77,7 +77,8 @@ func (r *Runner[S]) reportStuck(ctx context.Context) error {
 		return nil
 	}
 	r.client.Alerts().Raise(alert.Alert{
-		Kind: alertStuck, Subject: r.subject(), Since: time.Now().Add(-time.Duration(r.now()-oldest.StuckAt) * time.Millisecond),
+		Kind: alertStuck, Subject: r.subject(), Destination: r.queue.Name(),
+		Since: time.Now().Add(-time.Duration(r.now()-oldest.StuckAt) * time.Millisecond),
 		Cause: fmt.Sprintf("%d instance(s) are stuck, such as %.100q: %s", count, oldest.Key, whyStuck(oldest)),
 		Remedy: fmt.Sprintf("see them with `eilbote saga list %s --stuck`; then replay the dead message, or give up with `eilbote saga end`",
 			r.queue.Name()),

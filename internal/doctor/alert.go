@@ -15,6 +15,9 @@ func (s Snapshot) alerts() (found []Finding) {
 				Severity: Error, Kind: Kind(a.Kind), Broker: p.Broker, Fix: a.Remedy,
 				Problem: fmt.Sprintf("%s of %s, for %s: %s", a.Subject, who(p, ""), age(s.Now.Sub(a.Since)), a.Cause),
 			}
+			if f.Kind == StuckSaga {
+				f.Remedy = Remedy{Action: ListStuck, Saga: a.Destination} // a saga has the name of its queue
+			}
 			if a.Warning {
 				f.Severity = Warning
 			}

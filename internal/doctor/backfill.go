@@ -9,10 +9,10 @@ func (m mailbox) gap() []Finding {
 	if m.Gap == 0 {
 		return nil
 	}
-	return m.finding(Warning, BackfillGap,
+	return Remedy{Action: ForgetGap}.offer(m.finding(Warning, BackfillGap,
 		fmt.Sprintf("its backfill has missed up to %s, which trimming took first", count(m.Gap, "message")),
 		fmt.Sprintf("what they held must come from elsewhere; before the next backfill, raise the topic's retain or retain_bytes; `%s` ends this finding",
-			m.command("subscription forget-gap")))
+			m.command("subscription forget-gap"))))
 }
 
 func (m mailbox) backfill() []Finding {

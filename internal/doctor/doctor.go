@@ -4,20 +4,14 @@ package doctor
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/internal/admin"
 	"github.com/eilbote/eilbote/internal/connect"
 	"github.com/eilbote/eilbote/message"
 )
-
-// sampleSize bounds the messages that Examine reads in one mailbox.
-const sampleSize = 5000
 
 // A Severity says how urgent a finding is.
 type Severity string
@@ -55,7 +49,11 @@ const (
 	OldProcess       Kind = "old-process"
 	BackfillGap      Kind = "backfill-gap"
 	SlowBackfill     Kind = "slow-backfill"
+	Unexamined       Kind = "unexamined" // only from a Monitor
 )
+
+// StuckSaga is the kind of an alert that has a remedy.
+const StuckSaga Kind = "stuck-saga"
 
 // A Finding is one problem and its fix. Both may quote users' text.
 type Finding struct {
@@ -66,6 +64,7 @@ type Finding struct {
 	Subscription string              `json:"subscription,omitempty"`
 	Problem      string              `json:"problem"`
 	Fix          string              `json:"fix"`
+	Remedy       Remedy              `json:"remedy,omitzero"`
 }
 
 // A Mailbox names a queue, or a subscription of a topic.
@@ -88,77 +87,31 @@ type Snapshot struct {
 	Samples map[Mailbox][]*admin.Stored
 	// Restraints name the groups of a mailbox that are paused or held.
 	Restraints map[Mailbox]admin.Restraints
-	// Schedules hold a destination's schedules and paused timers, the soonest first.
+	// Schedules hold those of a destination's timers that may need attention, the soonest first.
 	Schedules map[message.Destination][]admin.Timer
-}
-
-// Examine looks at every broker of a client and returns its findings, the most
-// urgent first. It reads messages only where the figures cast suspicion, and at
-// most 5,000 in a mailbox. It reads every schedule and every rule of a group, but no other timer.
-func Examine(ctx context.Context, c *admin.Admin) (findings []Finding, err error) {
-	s := Snapshot{Samples: map[Mailbox][]*admin.Stored{}, Restraints: map[Mailbox]admin.Restraints{}, Schedules: map[message.Destination][]admin.Timer{}}
-	if s.Servers, err = c.Servers(ctx); err != nil {
-		return nil, err
-	}
-	if s.Statuses, err = c.Statuses(ctx); err != nil {
-		return nil, err
-	}
-	if s.Presences, err = c.Presences(ctx); err != nil {
-		return nil, err
-	}
-	dmq, err := c.Status(ctx, message.DMQ)
-	if err != nil && !errors.Is(err, broker.ErrNotFound) {
-		return nil, err
-	}
-	s.Now, s.DMQ = c.Now(), dmq.Destination
-	for _, status := range s.Statuses {
-		if err := s.lookInto(ctx, c, status); err != nil && !errors.Is(err, broker.ErrNotFound) { // unless it ended meanwhile
-			return nil, err
-		}
-	}
-	return Diagnose(s), nil
-}
-
-// lookInto adds what a destination's figures give reason to read.
-func (s Snapshot) lookInto(ctx context.Context, c *admin.Admin, status admin.Status) (err error) {
-	d := status.Destination
-	if status.Timers > 0 {
-		if s.Schedules[d], err = schedules(ctx, c, d); err != nil {
-			return err
-		}
-	}
-	for _, report := range status.Mailboxes {
-		m := s.mailbox(status, report)
-		if s.Restraints[m.name()], err = c.Restraints(ctx, d, report); err != nil && !errors.Is(err, broker.ErrNotFound) {
-			return err
-		}
-		if m.mayHaveBlockedGroup() || len(m.selectors()) > 0 {
-			if s.Samples[m.name()], err = sample(ctx, c, m.name()); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func sample(ctx context.Context, c *admin.Admin, m Mailbox) ([]*admin.Stored, error) {
-	var found []*admin.Stored
-	for s, err := range c.Browse(ctx, m.Destination, m.Subscription, "", true) {
-		if errors.Is(err, broker.ErrNotFound) {
-			break // it ended meanwhile
-		} else if err != nil {
-			return nil, err
-		}
-		bare := &message.Message{Header: s.Header, Properties: s.Properties}
-		if found = append(found, &admin.Stored{Message: bare, State: s.State, Due: s.Due, Attempts: s.Attempts}); len(found) == sampleSize {
-			break
-		}
-	}
-	return found, nil
 }
 
 // Diagnose returns the findings in a snapshot, the most urgent first. It does no I/O.
 func Diagnose(s Snapshot) []Finding {
+	var inside []Finding
+	for _, status := range s.Statuses {
+		inside = append(inside, s.inContents(status)...)
+	}
+	return s.withFigures(inside)
+}
+
+// inContents returns the findings that come from a destination's timers, rules and messages.
+func (s Snapshot) inContents(status admin.Status) []Finding {
+	found := timers{s, status}.findings()
+	for _, report := range status.Mailboxes {
+		m := s.mailbox(status, report)
+		found = slices.Concat(found, m.groups(), m.unmatched())
+	}
+	return found
+}
+
+// withFigures returns the findings that need only the figures, and those given, the most urgent first.
+func (s Snapshot) withFigures(inside []Finding) []Finding {
 	findings := []Finding{}
 	for _, broker := range slices.Sorted(maps.Keys(s.Servers)) {
 		for _, f := range s.Servers[broker].Findings {
@@ -167,13 +120,12 @@ func Diagnose(s Snapshot) []Finding {
 	}
 	for _, status := range s.Statuses {
 		findings = append(findings, unrouted(status)...)
-		findings = append(findings, timers{s, status}.findings()...)
+		findings = append(findings, timers{s, status}.unfired()...)
 		for _, report := range status.Mailboxes {
 			findings = append(findings, s.mailbox(status, report).findings()...)
 		}
 	}
-	findings = append(findings, s.outboxes()...)
-	findings = append(findings, s.alerts()...)
+	findings = append(findings, slices.Concat(inside, s.outboxes(), s.alerts())...)
 	order := []Severity{Error, Warning, Info}
 	slices.SortStableFunc(findings, func(a, b Finding) int {
 		return cmp.Compare(slices.Index(order, a.Severity), slices.Index(order, b.Severity))

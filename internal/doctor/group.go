@@ -18,8 +18,8 @@ func (m mailbox) moreGroups(severity Severity, kind Kind, groups int, state admi
 	if groups <= mostNamed {
 		return nil
 	}
-	return m.finding(severity, kind, "the same holds for "+count(int64(groups-mostNamed), "more group"),
-		fmt.Sprintf("list them with `%s`", m.command("group list --state "+string(state))))
+	return Remedy{Action: ListGroups, State: state}.offer(m.finding(severity, kind, "the same holds for "+count(int64(groups-mostNamed), "more group"),
+		fmt.Sprintf("list them with `%s`", m.command("group list --state "+string(state)))))
 }
 
 func (m mailbox) mayHaveBlockedGroup() bool { return m.Behind > 0 && m.Scheduled > 0 }
@@ -42,10 +42,11 @@ func (m mailbox) blockedGroups() (found []Finding) {
 	}
 	slices.SortFunc(heads, func(a, b *admin.Stored) int { return strings.Compare(a.ID, b.ID) })
 	fix := "fix what makes its handler fail (its log has the message ID); the group moves on when the message succeeds, or dies without HoldGroup"
+	remedy := Remedy{Action: ListGroups, State: admin.GroupFailing}
 	for _, head := range first(heads) {
-		found = append(found, m.finding(Error, BlockedGroup,
+		found = append(found, remedy.offer(m.finding(Error, BlockedGroup,
 			fmt.Sprintf("group %q holds %s behind message %s, which is next tried in %s after %s", head.Group,
-				count(behind[head.Group], "message"), head.ID, age(head.Due.Sub(m.snapshot.Now)), count(int64(head.Attempts), "failed attempt")), fix)...)
+				count(behind[head.Group], "message"), head.ID, age(head.Due.Sub(m.snapshot.Now)), count(int64(head.Attempts), "failed attempt")), fix))...)
 	}
 	return append(found, m.moreGroups(Error, BlockedGroup, len(heads), admin.GroupFailing)...)
 }
@@ -63,7 +64,8 @@ func (m mailbox) heldGroups(r admin.Restraints) (found []Finding) {
 		if m.status.Dead == "none" {
 			fix = fmt.Sprintf("the message was discarded, so fix the cause (the handler's log has its ID) and run `%s`", resume)
 		}
-		found = append(found, m.finding(Error, HeldGroup, fmt.Sprintf("group %q is held since message %s died", group, id), fix)...)
+		remedy := Remedy{Action: ReleaseGroup, Group: group, Message: id}
+		found = append(found, remedy.offer(m.finding(Error, HeldGroup, fmt.Sprintf("group %q is held since message %s died", group, id), fix))...)
 	}
 	return append(found, m.moreGroups(Error, HeldGroup, len(r.Held), admin.GroupHeld)...)
 }
@@ -78,7 +80,8 @@ func (m mailbox) pausedGroups(r admin.Restraints) (found []Finding) {
 		if i < len(r.Stopped) {
 			severity, problem = Error, problem+", and its messages wait"
 		}
-		found = append(found, m.finding(severity, PausedGroup, problem, fmt.Sprintf("run `%s`", m.command("group resume", group)))...)
+		remedy := Remedy{Action: ResumeGroup, Group: group}
+		found = append(found, remedy.offer(m.finding(severity, PausedGroup, problem, fmt.Sprintf("run `%s`", m.command("group resume", group))))...)
 	}
 	severity := Info
 	if len(r.Stopped) > mostNamed {
@@ -98,6 +101,7 @@ func (m mailbox) throttledGroups(r admin.Restraints) []Finding {
 	if r.Limited > 0 {
 		rates = append(rates, "an operator has set the rate of "+count(r.Limited, "group"))
 	}
-	return m.finding(Info, ThrottledGroup, strings.Join(append([]string{"a rate keeps " + count(r.Throttled, "group") + " waiting"}, rates...), "; "),
-		fmt.Sprintf("none is needed; `%s` names them, and `eilbote group limit` with --rate or --reset changes the rate of one", m.command("group list --state throttled")))
+	remedy := Remedy{Action: ListGroups, State: admin.GroupThrottled}
+	return remedy.offer(m.finding(Info, ThrottledGroup, strings.Join(append([]string{"a rate keeps " + count(r.Throttled, "group") + " waiting"}, rates...), "; "),
+		fmt.Sprintf("none is needed; `%s` names them, and `eilbote group limit` with --rate or --reset changes the rate of one", m.command("group list --state throttled"))))
 }

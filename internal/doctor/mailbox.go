@@ -54,11 +54,13 @@ func (m mailbox) command(words string, more ...string) string {
 }
 
 func (m mailbox) finding(severity Severity, kind Kind, problem, fix string) []Finding {
-	return []Finding{{severity, kind, m.status.Broker, m.status.Destination, m.Subscription, problem, fix}}
+	return []Finding{{
+		Severity: severity, Kind: kind, Broker: m.status.Broker, Destination: m.status.Destination, Subscription: m.Subscription, Problem: problem, Fix: fix,
+	}}
 }
 
 func (m mailbox) findings() []Finding {
-	return slices.Concat(m.unconsumed(), m.paused(), m.limited(), m.standingBy(), m.groups(), m.unmatched(), m.full(), m.outdated(), m.gap(), m.backfill())
+	return slices.Concat(m.unconsumed(), m.paused(), m.limited(), m.standingBy(), m.full(), m.outdated(), m.gap(), m.backfill())
 }
 
 // outdated finds consumers of the first release that were cut off while their namespace was closed to it.
@@ -83,8 +85,8 @@ func (m mailbox) unconsumed() []Finding {
 		if m.status.Destination != message.DMQ {
 			queue = " --queue " + m.status.Destination.Name()
 		}
-		return m.finding(Warning, Dead, "it holds "+count(held, "dead message"),
-			fmt.Sprintf("see why with `eilbote dmq list%s`, fix the cause, then run `eilbote dmq replay%[1]s --all`", queue))
+		return Remedy{Action: Triage}.offer(m.finding(Warning, Dead, "it holds "+count(held, "dead message"),
+			fmt.Sprintf("see why with `eilbote dmq list%s`, fix the cause, then run `eilbote dmq replay%[1]s --all`", queue)))
 	case len(m.Consumers) > 0:
 		return nil
 	}
@@ -110,8 +112,8 @@ func (m mailbox) paused() []Finding {
 	if m.Ready > 0 {
 		severity = Error
 	}
-	return m.finding(severity, Paused, fmt.Sprintf("it is paused with %s ready", count(m.Ready, "message")),
-		fmt.Sprintf("run `%s`", m.command("resume")))
+	return Remedy{Action: Resume}.offer(m.finding(severity, Paused, fmt.Sprintf("it is paused with %s ready", count(m.Ready, "message")),
+		fmt.Sprintf("run `%s`", m.command("resume"))))
 }
 
 func (m mailbox) limited() []Finding {
@@ -132,8 +134,8 @@ func (m mailbox) limited() []Finding {
 	if m.Overridden {
 		who, fix = "an operator", fix+", or undo it with --reset"
 	}
-	return m.finding(Warning, Limited,
-		fmt.Sprintf("it has %s ready under %s, set by %s", count(m.Ready, "message"), strings.Join(limits, " and "), who), fix)
+	return Remedy{Action: ChangeLimits}.offer(m.finding(Warning, Limited,
+		fmt.Sprintf("it has %s ready under %s, set by %s", count(m.Ready, "message"), strings.Join(limits, " and "), who), fix))
 }
 
 func (m mailbox) standingBy() (found []Finding) {
@@ -185,9 +187,9 @@ func (m mailbox) unmatched() []Finding {
 		texts = append(texts, selector.String())
 	}
 	slices.Sort(texts)
-	return m.finding(Error, NoMatch,
+	return Remedy{Action: Browse}.offer(m.finding(Error, NoMatch,
 		fmt.Sprintf("no consumer's selector (%s) matches %s, such as %s", strings.Join(slices.Compact(texts), "; "), count(int64(len(ids)), "ready message"), ids[0]),
-		fmt.Sprintf("compare their properties in `%s`, then widen a selector or start a consumer for them", m.command("browse")))
+		fmt.Sprintf("compare their properties in `%s`, then widen a selector or start a consumer for them", m.command("browse"))))
 }
 
 func (m mailbox) full() []Finding {

@@ -13,14 +13,16 @@ import (
 	"github.com/eilbote/eilbote/message"
 )
 
-// schedules reads a destination's schedules and paused timers. Of the schedules that are furthest
-// behind, it also finds out whether the last tick is unfinished.
-func schedules(ctx context.Context, c *admin.Admin, d message.Destination) ([]admin.Timer, error) {
+// schedules reads those of a destination's timers that may need attention. Of the schedules that are
+// furthest behind, it also finds out whether the last tick is unfinished.
+func schedules(ctx context.Context, c *admin.Admin, d message.Destination, e *effort) ([]admin.Timer, error) {
 	all, err := c.Schedules(ctx, d)
 	if err != nil {
 		return nil, err
 	}
+	e.entries += int64(len(all))
 	now := c.Now()
+	all = slices.DeleteFunc(all, func(t admin.Timer) bool { return !t.Paused && !t.Declared && !t.IsLate(now) && !hasSkipped(&t) })
 	slices.SortFunc(all, byDue)
 	var late, skipping []*admin.Timer
 	for i := range all {
@@ -32,6 +34,7 @@ func schedules(ctx context.Context, c *admin.Admin, d message.Destination) ([]ad
 	}
 	slices.SortStableFunc(skipping, func(a, b *admin.Timer) int { return a.Last.Compare(b.Last) })
 	for _, t := range slices.Concat(first(late), first(skipping)) {
+		e.calls += 2
 		fresh, err := c.Timer(ctx, d, t.Name)
 		if err == nil {
 			*t = fresh
@@ -78,21 +81,26 @@ func (d timers) findings() []Finding {
 			orphaned = append(orphaned, t)
 		}
 	}
-	return slices.Concat(d.unfired(), d.each(late, d.late), d.each(paused, d.paused), d.each(orphaned, d.orphaned))
+	return slices.Concat(d.each(late, ListTimers, d.late), d.each(paused, ResumeTimer, d.paused), d.each(orphaned, CancelTimer, d.orphaned))
 }
 
 func (d timers) finding(severity Severity, kind Kind, problem, fix string) Finding {
-	return Finding{Severity: severity, Kind: kind, Broker: d.status.Broker, Destination: d.status.Destination, Problem: problem, Fix: fix}
+	return Finding{
+		Severity: severity, Kind: kind, Broker: d.status.Broker, Destination: d.status.Destination, Problem: problem, Fix: fix,
+		Remedy: Remedy{Action: ListTimers},
+	}
 }
 
 func (d timers) command(words, name string) string {
 	return Command(words, d.status.Destination.String(), name)
 }
 
-// each describes the first timers, and counts the rest.
-func (d timers) each(all []admin.Timer, describe func(admin.Timer) Finding) (found []Finding) {
+// each describes the first timers, with an action on each, and counts the rest.
+func (d timers) each(all []admin.Timer, action Action, describe func(admin.Timer) Finding) (found []Finding) {
 	for _, t := range first(all) {
-		found = append(found, describe(t))
+		f := describe(t)
+		f.Remedy = Remedy{Action: action, Timer: t.Name}
+		found = append(found, f)
 	}
 	if more := len(all) - len(found); more > 0 {
 		found = append(found, d.finding(found[0].Severity, found[0].Kind, "the same holds for "+count(int64(more), "more timer"),
