@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"iter"
 	"time"
 
@@ -24,7 +23,7 @@ const (
 	Behind    State = "behind"    // waiting for the head of its group
 )
 
-// A Stored message is one that Browse found.
+// A Stored message is one that Browse or Search found.
 type Stored struct {
 	// An entry that cannot be read is shown as a message without an ID whose body
 	// is the entry.
@@ -36,6 +35,7 @@ type Stored struct {
 
 	target   catalog.Target
 	mailbox  store.Mailbox
+	place    place // just before it
 	entry    store.Entry
 	envelope *wire.Envelope
 }
@@ -46,6 +46,9 @@ func (s *Stored) Data() []byte { return []byte(s.entry.Data) }
 // Position rises with arrival among the messages of a mailbox that are Behind or
 // Scheduled, which Browse lists in no order.
 func (s *Stored) Position() string { return s.entry.ID }
+
+// Cursor is where a Search starts that is to find the message again at once.
+func (s *Stored) Cursor() Cursor { return trail{at: s.place}.cursor() }
 
 // Trace is the message's packed trace context.
 func (s *Stored) Trace() string { return s.envelope.Trace }
@@ -82,61 +85,8 @@ func (m mailbox) messages(ctx context.Context, selector *message.Selector) iter.
 }
 
 func (m mailbox) browse(ctx context.Context, selector *message.Selector, all bool, yield func(*Stored) bool) error {
-	for _, part := range m.parts {
-		_, reports, err := m.target.Broker.Store.Inspect(ctx, part, false)
-		if errors.Is(err, store.ErrGone) || (err == nil && len(reports) == 0) {
-			continue
-		} else if err != nil {
-			return err
-		}
-		lanes := reports[0].Lanes
-		if all {
-			lanes = append(lanes, store.Aside)
-		}
-		for _, lane := range lanes {
-			for s, err := range m.browseLane(ctx, part, lane, all) {
-				if err != nil {
-					return err
-				}
-				if (all || s.State == Ready) && selector.Matches(s.Message) && !yield(s) {
-					return nil
-				}
-			}
-		}
-	}
-	return nil
-}
-
-// browseLane lists the messages of a lane that have not expired. It includes those in
-// flight if leased is set.
-func (m mailbox) browseLane(ctx context.Context, part store.Mailbox, lane string, leased bool) iter.Seq2[*Stored, error] {
-	t := m.target
-	return func(yield func(*Stored, error) bool) {
-		seen := map[string]bool{} // a scan of a hash may repeat itself
-		for cursor := ""; ; {
-			page, next, err := t.Broker.Store.Page(ctx, part, lane, cursor, leased)
-			if err != nil && !errors.Is(err, store.ErrGone) {
-				yield(nil, err)
-				return
-			}
-			now := t.Broker.Store.Clock.Millis()
-			for _, e := range page {
-				if seen[e.ID] || (e.Expires != 0 && e.Expires < now && !e.Leased) {
-					continue
-				}
-				if lane == store.Aside && !m.mayRepeat {
-					seen[e.ID] = true
-				}
-				if !yield(newStored(t, part, e), nil) {
-					return
-				}
-			}
-			if next == "" {
-				return
-			}
-			cursor = next
-		}
-	}
+	_, err := m.search(ctx, Search{Selector: selector}, all, yield)
+	return err
 }
 
 func newStored(t catalog.Target, part store.Mailbox, e store.Listed) *Stored {

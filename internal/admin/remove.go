@@ -43,17 +43,51 @@ func (a *Admin) Purge(ctx context.Context, d message.Destination, subscription s
 	return purged, nil
 }
 
-// Drop removes the messages in a queue that a selector matches, except those in
+// Removed is what one step of a replay or a drop has done.
+type Removed struct {
+	Step
+	Count int64
+	// Stuck says which messages could not be replayed, and why. The step went on past them.
+	Stuck error
+}
+
+// Drop removes the messages in a queue that a selector matches, as DropFound does.
+func (a *Admin) Drop(ctx context.Context, queue message.Destination, selector string, progress func(int64)) (int64, error) {
+	parsed, err := message.ParseSelector(selector)
+	if err != nil {
+		return 0, err
+	}
+	removed, err := a.DropFound(ctx, queue, Search{Selector: parsed}, progress)
+	return removed.Count, err
+}
+
+// DropFound removes the messages that one step of a search finds in a queue, except those in
 // flight, and tells progress the running count. The groups that they hold go on at the
 // end, so that it does not also drop the next messages of those groups as they die.
-func (a *Admin) Drop(ctx context.Context, queue message.Destination, selector string, progress func(int64)) (int64, error) {
+func (a *Admin) DropFound(ctx context.Context, queue message.Destination, search Search, progress func(int64)) (Removed, error) {
 	dropped := deaths{}
-	n, err := a.remove(ctx, a.Browse(ctx, queue, "", selector, true), removal{
+	removed, err := a.removeFound(ctx, queue, search, removal{
 		progress: progress,
 		unitFor:  func(s *Stored) (commit.Unit, bool) { return s.purge(), true },
 		removed:  dropped.add,
 	})
-	return n, errors.Join(err, a.releaseGroups(context.WithoutCancel(ctx), dropped))
+	return removed, errors.Join(err, a.releaseGroups(context.WithoutCancel(ctx), dropped))
+}
+
+// removeFound applies a removal to one step of a search. After an error, the step is to be repeated.
+func (a *Admin) removeFound(ctx context.Context, queue message.Destination, search Search, how removal) (Removed, error) {
+	var step Step
+	n, err := a.remove(ctx, func(yield func(*Stored, error) bool) {
+		var err error
+		step, err = a.search(ctx, queue, "", search, func(s *Stored) bool { return yield(s, nil) })
+		if err != nil {
+			yield(nil, err)
+		}
+	}, how)
+	if err != nil {
+		step = Step{Cursor: search.From}
+	}
+	return Removed{Step: step, Count: n}, err
 }
 
 // purge returns the unit that removes the message and counts it as purged.
