@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -34,22 +33,24 @@ func (a *Admin) Status(ctx context.Context, d message.Destination) (Status, erro
 	return a.status(ctx, t.Destination, nil)
 }
 
-// Statuses reports on every destination of every broker, except temporary ones.
+// Statuses reports on every destination of every broker, except temporary ones. It takes
+// about one round trip for each hundred partitions.
 func (a *Admin) Statuses(ctx context.Context) ([]Status, error) {
 	var all []Status
 	for _, b := range a.client().Catalog().Brokers() {
-		names, err := b.Store.Names(ctx)
+		var names []string
+		err := b.Retry(ctx, func(ctx context.Context) (err error) {
+			names, err = b.Store.Names(ctx)
+			return err
+		})
 		if err != nil {
 			return nil, err
 		}
-		for _, name := range names {
-			s, err := a.status(ctx, b.Destination(name), nil)
-			if err == nil {
-				all = append(all, s)
-			} else if !catalog.IsEnded(err) {
-				return nil, err
-			}
+		some, err := a.statuses(ctx, b, names, nil)
+		if err != nil {
+			return nil, err
 		}
+		all = append(all, some...)
 	}
 	return all, nil
 }
@@ -58,14 +59,15 @@ func (a *Admin) Statuses(ctx context.Context) ([]Status, error) {
 func (a *Admin) UsedStatuses(ctx context.Context) ([]Status, error) {
 	var all []Status
 	for _, b := range a.client().Catalog().Brokers() {
+		var names []string
 		for _, d := range b.Destinations() {
-			s, err := a.status(ctx, d, nil)
-			if err == nil {
-				all = append(all, s)
-			} else if !catalog.IsEnded(err) {
-				return nil, err
-			}
+			names = append(names, d.Name)
 		}
+		some, err := a.statuses(ctx, b, names, nil)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, some...)
 	}
 	return all, nil
 }
@@ -98,82 +100,63 @@ func (a *Admin) Ended(ctx context.Context) (int64, error) {
 	return sum, nil
 }
 
-// status sums a destination's partitions. It reports on one mailbox or, if subscription
-// is nil, on all mailboxes and the outbox.
+// status is statuses for one destination. It fails with ErrNotFound.
 func (a *Admin) status(ctx context.Context, d *catalog.Destination, subscription *string) (Status, error) {
-	b := d.Broker
-	s := Status{Broker: b.Name, NewFormat: b.HasNewFormat()}
-	for partition := 0; partition == 0 || partition < s.Partitions; partition++ {
-		description, reports, err := a.inspect(ctx, d, partition, subscription)
-		switch {
-		case errors.Is(err, store.ErrGone) && partition > 0:
+	found, err := a.statuses(ctx, d.Broker, []string{d.Name}, subscription)
+	if err != nil {
+		return Status{}, err
+	}
+	if len(found) == 0 {
+		return Status{}, fmt.Errorf("%q: %w", d.Name, catalog.ErrNotFound)
+	}
+	return found[0], nil
+}
+
+// statuses sums the partitions of each named destination that exists. It reports on one
+// mailbox or, if subscription is nil, on all mailboxes and the outbox.
+func (a *Admin) statuses(ctx context.Context, b *catalog.Broker, names []string, subscription *string) ([]Status, error) {
+	in := inspector{admin: a, broker: b, subscription: subscription, found: map[partition]store.Inspection{}}
+	var firsts, others []partition
+	for _, name := range names {
+		firsts = append(firsts, partition{name, 0})
+	}
+	if err := in.inspect(ctx, firsts); err != nil {
+		return nil, err
+	}
+	for _, first := range firsts {
+		for number := 1; number < in.found[first].Partitions; number++ {
+			others = append(others, partition{first.destination, number})
+		}
+	}
+	if err := in.inspect(ctx, others); err != nil {
+		return nil, err
+	}
+	var all []Status
+	for _, name := range names {
+		first := in.found[partition{name, 0}]
+		if !first.Exists {
 			continue
-		case errors.Is(err, store.ErrGone):
-			return s, fmt.Errorf("%q: %w", d.Name, catalog.ErrNotFound)
-		case err != nil:
-			return s, err
-		case partition == 0:
-			s.Description = description
-			s.Destination = b.Localize(message.Destination(address.Physical("", d.Name, s.Topic)))
-		default:
-			addCounts(s.Dropped, description.Dropped)
-			s.JournalBytes += description.JournalBytes
-			s.Timers, s.NextTimer = s.Timers+description.Timers, store.Sooner(s.NextTimer, description.NextTimer)
 		}
-		s.add(reports)
-		if subscription == nil {
-			backlogs, err := b.Store.Backlogs(ctx, b.Store.Shard(d.Name, partition))
-			if err != nil {
-				return s, err
-			}
-			s.Outbox = append(s.Outbox, backlogs...)
+		s := Status{
+			Destination: b.Localize(message.Destination(address.Physical("", name, first.Topic))), Broker: b.Name,
+			Description: first.Description, Mailboxes: first.Mailboxes, Outbox: first.Outbox, NewFormat: b.HasNewFormat(),
 		}
+		for number := 1; number < s.Partitions; number++ {
+			s.add(in.found[partition{name, number}])
+		}
+		slices.SortFunc(s.Mailboxes, func(x, y MailboxReport) int { return strings.Compare(x.Subscription, y.Subscription) })
+		all = append(all, s)
 	}
-	slices.SortFunc(s.Mailboxes, func(x, y MailboxReport) int { return strings.Compare(x.Subscription, y.Subscription) })
-	return s, nil
+	return all, nil
 }
 
-// inspect reads one partition. If upkeep is overdue, it does that and reads again, so
-// that the figures are exact even if no process maintains the destination.
-func (a *Admin) inspect(ctx context.Context, d *catalog.Destination, partition int, subscription *string) (description Description, reports []MailboxReport, err error) {
-	s := d.Broker.Store
-	part := store.Mailbox{Shard: s.Shard(d.Name, partition)}
-	if subscription != nil {
-		part.Subscription = *subscription
-	}
-	look := func(ctx context.Context) (err error) {
-		description, reports, err = s.Inspect(ctx, part, subscription == nil)
-		return err
-	}
-	err = d.Broker.Retry(ctx, look)
-	overdue := slices.ContainsFunc(reports, func(r MailboxReport) bool { return r.Overdue })
-	overdue = overdue || (description.Retain == 0 && description.JournalBytes > 0) // a journal that was turned off
-	timersDue := description.NextTimer > 0 && description.NextTimer < s.Clock.Millis()
-	if err != nil || (!overdue && !timersDue) {
-		return description, reports, err
-	}
-	if timersDue {
-		firing, cancel := context.WithTimeout(ctx, catalog.CloseTimeout)
-		_ = a.client().Upkeep().Maintain(d, partition).FireTimers(firing) // the maintainer goes on, and reports a failure
-		cancel()
-	}
-	for more := true; more; {
-		report, err := s.Upkeep(ctx, part.Shard, 0, 0, nil)
-		if err != nil {
-			return description, nil, err
-		}
-		for _, target := range report.Targets {
-			a.client().Upkeep().Maintain(d, partition).Forward(target)
-		}
-		more = report.More
-	}
-	err = d.Broker.Retry(ctx, look)
-	return description, reports, err
-}
-
-// add sums the reports of one more partition into the status.
-func (s *Status) add(reports []MailboxReport) {
-	for _, r := range reports {
+// add sums one more partition into the status.
+func (s *Status) add(part store.Inspection) {
+	addCounts(s.Dropped, part.Dropped)
+	s.JournalBytes += part.JournalBytes
+	s.Timers, s.NextTimer = s.Timers+part.Timers, store.Sooner(s.NextTimer, part.NextTimer)
+	s.Outbox = append(s.Outbox, part.Outbox...)
+	for _, r := range part.Mailboxes {
 		i := slices.IndexFunc(s.Mailboxes, func(m MailboxReport) bool { return m.Subscription == r.Subscription })
 		if i < 0 {
 			s.Mailboxes = append(s.Mailboxes, r)

@@ -17,6 +17,7 @@ import (
 	"github.com/eilbote/eilbote/internal/engine/outbox"
 	"github.com/eilbote/eilbote/internal/engine/upkeep"
 	"github.com/eilbote/eilbote/internal/hook"
+	"github.com/eilbote/eilbote/internal/store"
 	"github.com/eilbote/eilbote/internal/telemetry"
 	"github.com/eilbote/eilbote/message"
 )
@@ -37,7 +38,8 @@ type Client struct {
 	onClose      []func()
 	offers       []Offer // replaced, never changed
 	onClockMoved []func(context.Context)
-	sentTo       map[*catalog.Broker][]string // as the last presence had it
+	sentTo       map[*catalog.Broker][]string                    // as the last presence had it
+	listened     map[*catalog.Broker]map[store.Listener]struct{} // since the last presence
 }
 
 // Open connects to every broker, starts the heartbeats, and creates the destinations
@@ -50,6 +52,7 @@ func Open(ctx context.Context, config catalog.Config, brokers map[string]connect
 	c := &Client{
 		catalog: connected, committer: commit.NewCommitter(connected),
 		replies: map[*catalog.Broker]*replyQueue{}, consumers: map[*consume.Consumer]struct{}{}, sentTo: map[*catalog.Broker][]string{},
+		listened: map[*catalog.Broker]map[store.Listener]struct{}{},
 	}
 	c.relays = outbox.NewRelays(c.committer, c.peerWaits)
 	c.upkeep = upkeep.NewUpkeep(c.catalog, c.committer, c.relays, c.presence)

@@ -21,6 +21,7 @@ func (c *Client) OpenConsumer(ctx context.Context, config consume.ConsumerConfig
 	if err != nil {
 		return nil, fmt.Errorf("consume %s: %w", config.Destination, err)
 	}
+	c.noteListening(cons)
 	c.catalog.Announce()
 	return cons, nil
 }

@@ -72,8 +72,8 @@ var hostname = sync.OnceValue(func() string {
 	return cmp.Or(name, "unknown")
 })
 
-// presence returns the client's Presence on one broker, as JSON.
-func (c *Client) presence(b *catalog.Broker, id string) string {
+// presence returns the client's Presence on one broker, as JSON, and who has listened there.
+func (c *Client) presence(b *catalog.Broker, id string) (string, []store.Listener) {
 	c.mu.Lock()
 	p := Presence{Format: store.Format, ID: id, App: c.app, Host: hostname(), PID: os.Getpid()}
 	if b.Name == catalog.DefaultBroker {
@@ -103,7 +103,7 @@ func (c *Client) presence(b *catalog.Broker, id string) string {
 		}
 	}
 	text, _ := json.Marshal(p) // it has no type that could fail
-	return string(text)
+	return string(text), c.takeListened(b)
 }
 
 // sentEarlier returns the destinations that earlier presences had among their sends, and that

@@ -246,8 +246,12 @@ func checkDirectory(t *testing.T, r *rig) {
 	require.NoError(t, r.outcome(directoryScript, "ok", func() error { return r.CountEnded(r.ctx, 3) }))
 	require.Equal(t, map[string]int64{"ended": 3}, succeed(r, directoryScript, "ok", totals))
 
-	_, err := r.Register(r.ctx, "client", "here", lease, 0, nil)
+	bills := Listener{Destination: "Orders", App: "billing", Name: "create bill"}
+	_, err := r.Register(r.ctx, "client", "here", lease, 0, nil, bills)
 	require.NoError(t, err)
+	sightings := succeed(r, directoryScript, "ok", func() ([]Sighting, error) { return r.Sightings(r.ctx) })
+	require.Equal(t, []Sighting{{bills, sightings[0].At}}, sightings)
+	r.requireNow(sightings[0].At.UnixMilli())
 	require.Equal(t, []string{"here"}, succeed(r, directoryScript, "ok", func() ([]string, error) { return r.Presences(r.ctx) }))
 }
 

@@ -35,24 +35,63 @@ type MailboxReport struct {
 	Outdated     []string          // the labels of consumers of the first release
 }
 
+// An Inspection is the state of a shard. It is the zero value if the shard does not exist.
+type Inspection struct {
+	Exists bool
+	Description
+	Mailboxes []MailboxReport
+	Outbox    []OutboxBacklog // only with all mailboxes
+}
+
 // Inspect reports on all mailboxes of a shard, or on the one given.
 func (s *Store) Inspect(ctx context.Context, m Mailbox, all bool) (Description, []MailboxReport, error) {
 	r, err := s.runNoWait(ctx, inspectScript, m.Shard, inspectArgs{All: all, Subscription: m.Subscription})
 	if err != nil {
 		return Description{}, nil, err
 	}
+	found, err := s.readInspection(r)
+	if err == nil && !found.Exists {
+		err = ErrGone
+	}
+	return found.Description, found.Mailboxes, err
+}
+
+// InspectEach is Inspect for many shards, in few round trips. With an error, it also
+// returns those that it has read.
+func (s *Store) InspectEach(ctx context.Context, mailboxes []Mailbox, all bool) (map[Mailbox]Inspection, error) {
+	commands := make([][]any, len(mailboxes))
+	for i, m := range mailboxes {
+		commands[i] = inspectScript.command(m.Shard, inspectArgs{All: all, Subscription: m.Subscription})
+	}
+	replies, failure := s.runEach(ctx, inspectScript, commands)
+	read := make(map[Mailbox]Inspection, len(replies))
+	for i, r := range replies {
+		if r == nil {
+			continue
+		}
+		found, err := s.readInspection(r)
+		if err != nil {
+			return read, err
+		}
+		read[mailboxes[i]] = found
+	}
+	return read, failure
+}
+
+func (s *Store) readInspection(r *reply) (Inspection, error) {
 	now, hash, timers := s.observe(r), r.hash(), r.int()
 	journalBytes, journaled := r.int(), r.int()
-	var reports []MailboxReport
+	found := Inspection{Exists: true}
 	for list := r.list(); list.more(); {
-		reports = append(reports, readReport(list.list(), now, journaled))
+		found.Mailboxes = append(found.Mailboxes, readReport(list.list(), now, journaled))
 	}
-	if hash["kind"] == "" {
-		return Description{}, nil, r.endAs(ErrGone)
+	found.Outbox = readBacklogs(r.list())
+	if err := r.end(); err != nil || hash["kind"] == "" {
+		return Inspection{}, err
 	}
-	d := describe(hash)
-	d.Timers, d.JournalBytes = timers, journalBytes
-	return d, reports, r.end()
+	found.Description = describe(hash)
+	found.Timers, found.JournalBytes = timers, journalBytes
+	return found, nil
 }
 
 // readReport takes the number of messages that the shard's journal has ever had.

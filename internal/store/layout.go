@@ -115,6 +115,7 @@ type (
 		Client, Presence string
 		Lease            time.Duration
 		SweepUntil       int64
+		Listeners        string // one in each line
 		Temporary        []string
 	}
 	reshapeArgs struct {

@@ -19,10 +19,13 @@ type Heartbeat struct {
 
 // Register renews a client's presence and its temporary destinations. An empty
 // presence ends it. Up to sweepUntil, it looks for orphans. It refuses a
-// namespace that this release cannot read.
-func (s *Store) Register(ctx context.Context, client, presence string, lease time.Duration, sweepUntil int64, temporary []string) (Heartbeat, error) {
+// namespace that this release cannot read. The listeners become Sightings.
+func (s *Store) Register(
+	ctx context.Context, client, presence string, lease time.Duration, sweepUntil int64, temporary []string, listeners ...Listener,
+) (Heartbeat, error) {
 	r, err := s.runNoWait(ctx, registerScript, s.Root(), registerArgs{
-		Format: Format, Client: client, Presence: presence, Lease: lease, SweepUntil: sweepUntil, Temporary: temporary,
+		Format: Format, Client: client, Presence: presence, Lease: lease, SweepUntil: sweepUntil,
+		Listeners: encodeListeners(listeners), Temporary: temporary,
 	})
 	if err != nil {
 		return Heartbeat{}, err

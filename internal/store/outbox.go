@@ -41,14 +41,17 @@ func (s *Store) Backlogs(ctx context.Context, shard Shard) ([]OutboxBacklog, err
 	if err != nil {
 		return nil, err
 	}
-	var backlogs []OutboxBacklog
-	for list := r.list(); list.more(); {
+	return readBacklogs(r.list()), r.end()
+}
+
+func readBacklogs(list *reply) (backlogs []OutboxBacklog) {
+	for list.more() {
 		b := OutboxBacklog{Target: list.text(), Length: list.int()}
 		_, micros, _ := strings.Cut(list.text(), "-")
 		b.Oldest = time.UnixMicro(number(micros))
 		backlogs = append(backlogs, b)
 	}
-	return backlogs, r.end()
+	return backlogs
 }
 
 // ReadOutbox returns the first records for a target.

@@ -85,3 +85,8 @@ func (sc *script) command(shard Shard, layout any) []any {
 	command := append(make([]any, 0, 12), "EVALSHA", sc.sha, 2, string(shard), shard.guard())
 	return appendFields(command, layout)
 }
+
+// withSource turns the script's EVALSHA into an EVAL, for a server that does not have it yet.
+func (sc *script) withSource(command []any) []any {
+	return append([]any{"EVAL", sc.source}, command[2:]...)
+}

@@ -21,6 +21,7 @@ const replicaWait = time.Second
 // compilation of every package that can reach them, our users' packages included.
 type transport interface {
 	run(ctx context.Context, sc *script, replicated bool, command []any) (*reply, error)
+	runEach(ctx context.Context, sc *script, commands [][]any) ([]*reply, error)
 	probe(ctx context.Context, shard Shard) error
 	newReader(ctx context.Context, s *Store, m Member) (Reader, error)
 	newStreamReader(ctx context.Context, key string) (StreamReader, error)
@@ -33,7 +34,7 @@ type redisTransport struct {
 }
 
 func (t *redisTransport) run(ctx context.Context, sc *script, replicated bool, command []any) (*reply, error) {
-	key, _ := command[3].(string)
+	key := keyOf(command)
 	node, err := t.server.Master(ctx, key)
 	if err != nil {
 		return nil, at(key, t.failure(ctx, err, true))
@@ -49,6 +50,14 @@ func at(key string, err error) error {
 	}
 	return err
 }
+
+// keyOf returns the first key of a script's command.
+func keyOf(command []any) string {
+	key, _ := command[3].(string)
+	return key
+}
+
+func lacksScript(cmd *redis.Cmd) bool { return redis.HasErrorPrefix(cmd.Err(), "NOSCRIPT") }
 
 func shardOf(key string) Shard { return Shard(key[:strings.IndexByte(key, '}')+1]) }
 
@@ -77,9 +86,8 @@ func touchCommand(shard Shard) []any {
 func (t *redisTransport) runOn(ctx context.Context, node *redis.Client, sc *script, wait bool, command []any) (*reply, error) {
 	started := time.Now()
 	cmd, confirmed := t.send(ctx, node, wait, command)
-	if redis.HasErrorPrefix(cmd.Err(), "NOSCRIPT") {
-		command = append([]any{"EVAL", sc.source}, command[2:]...)
-		cmd, confirmed = t.send(ctx, node, wait, command)
+	if lacksScript(cmd) {
+		cmd, confirmed = t.send(ctx, node, wait, sc.withSource(command))
 	}
 	value, err := cmd.Result()
 	if err != nil && !errors.Is(err, redis.Nil) { // newReply reports a nil reply
@@ -101,8 +109,7 @@ func (t *redisTransport) send(ctx context.Context, node *redis.Client, wait bool
 	}
 	pipe := node.Pipeline()
 	_ = pipe.Process(ctx, once{cmd})
-	key, _ := command[3].(string)
-	return cmd, t.awaitReplicas(ctx, pipe, key)
+	return cmd, t.awaitReplicas(ctx, pipe, keyOf(command))
 }
 
 // awaitReplicas adds a WAIT to pipe and sends it. WAIT covers only the writes up to

@@ -36,7 +36,8 @@ func (h *heartbeat) register(ctx context.Context) error { return h.registerWith(
 // registerWith also takes or renews the lease on some temporary destinations.
 func (h *heartbeat) registerWith(ctx context.Context, temporary []string) error {
 	c := h.broker.Catalog
-	reply, err := h.broker.Store.Register(ctx, h.name, h.upkeep.presence(h.broker, h.name), c.Lease, 0, temporary)
+	presence, listeners := h.upkeep.presence(h.broker, h.name)
+	reply, err := h.broker.Store.Register(ctx, h.name, presence, c.Lease, 0, temporary, listeners...)
 	if err == nil {
 		h.broker.NoteHeartbeat(reply)
 	}
@@ -88,8 +89,9 @@ func (h *heartbeat) beat(contact *Contact) error {
 	c := h.broker.Catalog
 	ctx, cancel := context.WithTimeout(c.Tasks.Context(), max(catalog.CloseTimeout, c.Lease/3))
 	defer cancel()
-	presence, sent := h.upkeep.presence(h.broker, h.name), time.Now()
-	reply, err := h.broker.Store.Register(ctx, h.name, presence, c.Lease, contact.SweepUntil(), h.broker.Owned())
+	presence, listeners := h.upkeep.presence(h.broker, h.name)
+	sent := time.Now()
+	reply, err := h.broker.Store.Register(ctx, h.name, presence, c.Lease, contact.SweepUntil(), h.broker.Owned(), listeners...)
 	if err != nil {
 		return err
 	}
@@ -130,7 +132,8 @@ func (h *heartbeat) leave(ctx context.Context) {
 	}
 	_ = bounded(func(ctx context.Context) error {
 		h.broker.FlushCounts(ctx)
-		_, err := h.broker.Store.Register(ctx, h.name, "", 0, 0, nil) // an empty presence ends it
+		_, listeners := h.upkeep.presence(h.broker, h.name)
+		_, err := h.broker.Store.Register(ctx, h.name, "", 0, 0, nil, listeners...) // an empty presence ends it
 		return err
 	})
 }

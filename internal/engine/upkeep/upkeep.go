@@ -18,7 +18,7 @@ type Upkeep struct {
 	catalog    *catalog.Catalog
 	committer  *commit.Committer
 	relays     *outbox.Relays
-	presence   func(b *catalog.Broker, id string) string
+	presence   Presence
 	heartbeats map[*catalog.Broker]*heartbeat // fixed from the start
 
 	mu          sync.Mutex
@@ -31,9 +31,12 @@ type partitionKey struct {
 	partition   int
 }
 
+// A Presence returns what a heartbeat publishes, given a broker and the client's ID there: the
+// client's presence, and who has listened since the last call.
+type Presence func(b *catalog.Broker, id string) (string, []store.Listener)
+
 // NewUpkeep returns upkeep that observes the committer, and has yet to be started.
-// Each heartbeat publishes what presence returns for a broker and the client's ID there.
-func NewUpkeep(c *catalog.Catalog, committer *commit.Committer, relays *outbox.Relays, presence func(b *catalog.Broker, id string) string) *Upkeep {
+func NewUpkeep(c *catalog.Catalog, committer *commit.Committer, relays *outbox.Relays, presence Presence) *Upkeep {
 	u := &Upkeep{
 		catalog: c, committer: committer, relays: relays, presence: presence,
 		heartbeats: map[*catalog.Broker]*heartbeat{}, maintainers: map[partitionKey]*Maintainer{},

@@ -40,7 +40,7 @@ func start(t *testing.T, server *embedded.Instance, name string) (*upkeep.Upkeep
 	t.Cleanup(func() { _ = c.Disconnect() }) // a test may have done so
 	committer := commit.NewCommitter(c)
 	relays := outbox.NewRelays(committer, func(context.Context) []outbox.Wait { return nil })
-	u := upkeep.NewUpkeep(c, committer, relays, func(*catalog.Broker, string) string { return name })
+	u := upkeep.NewUpkeep(c, committer, relays, func(*catalog.Broker, string) (string, []store.Listener) { return name, nil })
 	require.NoError(t, u.Start(t.Context()))
 	return u, c.Default()
 }

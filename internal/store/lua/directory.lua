@@ -4,6 +4,7 @@
 --   retain        nothing; it makes args.count the default for the setting "retain"
 --   names         a page of destinations from args.cursor on, the next cursor
 --   clients       the presence of each live client
+--   listened      each listener that a heartbeat has named, and when it last did
 --   totals        the namespace's hash
 --- @include base
 
@@ -15,6 +16,8 @@ if step == 'names' then
   return { 'ok', page[2], page[1] }
 elseif step == 'totals' then
   return { 'ok', call('HGETALL', root) }
+elseif step == 'listened' then
+  return { 'ok', call('ZRANGE', root .. ':listened', 0, -1, 'WITHSCORES') }
 elseif step == 'clients' then
   local list = {}
   for _, id in ipairs(call('ZRANGEBYSCORE', root .. ':clients', int(now), '+inf', 'LIMIT', 0, 5000)) do

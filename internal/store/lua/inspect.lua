@@ -2,13 +2,15 @@
 --
 -- Replies:
 --   ok      the time, the shard's hash, the number of its timers, the bytes of its journal,
---           how many messages that has ever had, a list of reports
+--           how many messages that has ever had, a list of reports, and with
+--           args.all the backlogs of its outbox
 --
 -- A report is the subscription; how many entries are ready, leased, aside and
 -- scheduled; how many groups are parked and held; the lag of its backfill; the ID of the
 -- oldest ready entry of each lane; the mailbox's hash; and the name and terms of each live
 -- member.
 --- @include subscriptions
+--- @include backlogs
 
 local args = { all = ARGV[1] == '1', subscription = ARGV[2] }
 
@@ -50,4 +52,7 @@ for _, sub in ipairs(args.all and subscriptions(base) or { args.subscription }) 
   end
 end
 local state = words(call('HGET', base .. ':journal:segments', 'state') or '')
-return { 'ok', now, call('HGETALL', base), call('ZCARD', base .. ':timers:due'), number(state[3]), number(state[4]), report }
+return {
+  'ok', now, call('HGETALL', base), call('ZCARD', base .. ':timers:due'), number(state[3]), number(state[4]), report,
+  args.all and list_backlogs(base) or {},
+}

@@ -5,7 +5,7 @@
 --   read      position, message and death of the target's first records
 --   delete    empty; it deletes the given records
 --   has       those of the given positions that hold a record
---- @include outbox
+--- @include backlogs
 
 local args = { step = ARGV[1], target = ARGV[2], rest = 3 }
 
@@ -14,14 +14,7 @@ local function add(...)
   for _, value in ipairs({ ... }) do found[#found + 1] = value end
 end
 
-if step == 'list' then
-  for _, name in ipairs(outbox_targets(base)) do
-    local function first_of(part) return call('XRANGE', outbox_key(base, part, name), '-', '+', 'COUNT', 1)[1] end
-    local first = first_of(FIRST) or first_of(SECOND)
-    add(name, backlog(base, name).length, first and first[1] or '')
-  end
-  return { 'ok', found }
-end
+if step == 'list' then return { 'ok', list_backlogs(base) } end
 
 -- Records may be large, so it reads one at first, and then twice as many each time.
 local function read(key, prefix)

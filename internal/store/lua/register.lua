@@ -1,6 +1,7 @@
 -- A client's heartbeat. It renews the client's presence, or ends it if args.presence
 -- is empty. It renews the client's temporary destinations, which are the rest of the
--- arguments, and finds those of clients that have died.
+-- arguments, and finds those of clients that have died. It notes the time for each line of
+-- args.listeners, and keeps the most recent of those notes.
 --
 -- Replies:
 --   ok      the time, the oldest format that can read the namespace, whether an
@@ -14,7 +15,8 @@ local args = {
   presence = ARGV[3],
   lease = tonumber(ARGV[4]),
   sweep_until = tonumber(ARGV[5]),
-  rest = 6,
+  listeners = ARGV[6],
+  rest = 7,
 }
 
 local root, client = KEYS[1], args.client
@@ -37,6 +39,23 @@ else
   call('HSET', root .. ':presence', client, args.presence)
 end
 for i = args.rest, #ARGV do call('ZADD', root .. ':temporary', ends, ARGV[i]) end
+
+local MOST_LISTENED = 5000
+local listened, notes, added = root .. ':listened', {}, 0
+local function write_notes()
+  if #notes > 0 then added = added + call('ZADD', listened, unpack(notes)) end
+  notes = {}
+end
+for line in string.gmatch(args.listeners, '[^\n]+') do
+  notes[#notes + 1] = int(now)
+  notes[#notes + 1] = line
+  if #notes == 500 then write_notes() end
+end
+write_notes()
+local excess = added > 0 and call('ZCARD', listened) - MOST_LISTENED or 0
+if excess > 0 then
+  for _, line in ipairs(call('ZRANGE', listened, 0, excess - 1)) do call('ZREM', listened, line) end
+end
 
 local function lapsed(key) return call('ZRANGEBYSCORE', key, '-inf', '(' .. int(now), 'LIMIT', 0, 200) end
 if now > args.sweep_until then return { 'ok', now, oldest, declared, retain, {} } end
