@@ -8,6 +8,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -23,7 +24,8 @@ type app struct {
 	url, namespace, config string
 	json                   bool
 
-	started bool // the arguments were accepted
+	started  bool          // the arguments were accepted
+	logLevel slog.LevelVar // of the client
 }
 
 // Main runs the command that os.Args names and returns its exit code.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -46,11 +47,18 @@ func (a *app) console() *cobra.Command {
 			return err
 		}
 		defer s.close(ctx)
-		return serve(ctx, address, console.Handler(s.client, config), func(url string) error {
+		return serve(ctx, address, a.consoleHandler(s, config), func(url string) error {
 			return cmp.Or(a.report(map[string]string{"console": url}, "The console is at %s", url), a.out.Flush())
 		})
 	})
 	return cmd
+}
+
+// consoleHandler returns the console, and lets the client log what a server should: each change
+// that an operator makes, and outages.
+func (a *app) consoleHandler(s *session, config console.Config) http.Handler {
+	a.logLevel.Set(slog.LevelInfo)
+	return console.Handler(s.client, config)
 }
 
 // resolve looks an address up once, so that the address that is checked is the one listened on.

@@ -63,7 +63,7 @@ func (a *app) dev() *cobra.Command {
 		if err := stomp.serve(a, server, at); err != nil {
 			return err
 		}
-		return serve(ctx, address, console.Handler(s.client, console.Config{}), func(url string) error {
+		return serve(ctx, address, a.consoleHandler(s, console.Config{}), func(url string) error {
 			const text = "The broker keeps its messages in memory until you press Ctrl-C. In other shells:\n\n  export EILBOTE_URL=%s\n\nThe console is at %s%s"
 			at["console"] = url
 			return cmp.Or(a.report(at, text, config.URL, url, gatewayLines(at)), a.out.Flush())

@@ -54,7 +54,8 @@ func (a *app) configure(apply func(*settings.Settings, settings.Process) (settin
 	config := &process.Broker
 	config.URL, config.Namespace = cmp.Or(a.url, config.URL), cmp.Or(a.namespace, config.Namespace)
 	// Warnings about the server are for doctor, not for every command.
-	config.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
+	a.logLevel.Set(slog.LevelError)
+	config.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &a.logLevel}))
 	return process, nil
 }
 

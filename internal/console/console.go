@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/eilbote/eilbote/internal/admin"
+	"github.com/eilbote/eilbote/internal/doctor"
 )
 
 //go:embed static
@@ -26,11 +27,13 @@ type server struct {
 	client   *admin.Admin
 	readOnly bool
 	sessions sessions
+	readings *readings
+	monitor  doctor.Monitor
 }
 
 // New returns the console's handler.
 func New(client *admin.Admin, config Config) http.Handler {
-	s := &server{client: client, readOnly: config.ReadOnly, sessions: sessions{token: config.Token}}
+	s := &server{client: client, readOnly: config.ReadOnly, sessions: sessions{token: config.Token}, readings: newReadings(client)}
 
 	api := http.NewServeMux()
 	s.statusRoutes(api)

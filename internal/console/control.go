@@ -15,7 +15,7 @@ import (
 // The largest values that the console's form takes.
 const (
 	highestLimit  = 1_000_000_000
-	longestPeriod = 24 * time.Hour
+	longestPeriod = 366 * 24 * time.Hour
 )
 
 type pauseRequest struct {

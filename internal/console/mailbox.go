@@ -18,11 +18,12 @@ type mailbox struct {
 	Name         string `json:"name"`
 	Subscription string `json:"subscription"`
 
-	topic bool
+	topic  bool
+	stored message.Destination // as its Status names it
 }
 
 func mailboxOf(s admin.Status, subscription string) mailbox {
-	return mailbox{Broker: s.Broker, Name: s.Destination.Name(), Subscription: subscription, topic: s.Topic}
+	return mailbox{Broker: s.Broker, Name: s.Destination.Name(), Subscription: subscription, topic: s.Topic, stored: s.Destination}
 }
 
 func (m mailbox) destination() message.Destination {

@@ -64,10 +64,12 @@ func change[Request any](s *server, apply func(context.Context, mailbox, Request
 			return
 		}
 		n, err := apply(r.Context(), m, request)
+		s.readings.outdate()
+		s.monitor.Forget(m.stored)
 		if err == nil || n > 0 {
 			text, _ := json.Marshal(request) // it came from JSON
 			s.client.Logger().Info("an operator made a change in the console", "route", r.URL.Path, "request", string(text),
-				"destination", m.Name, "subscription", m.Subscription, "messages", n, "peer", r.RemoteAddr)
+				"broker", m.Broker, "destination", m.Name, "subscription", m.Subscription, "messages", n, "peer", r.RemoteAddr)
 		}
 		switch {
 		case err == nil:

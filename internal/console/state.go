@@ -8,7 +8,6 @@ import (
 
 	"github.com/eilbote/eilbote/internal/admin"
 	"github.com/eilbote/eilbote/internal/doctor"
-	"github.com/eilbote/eilbote/message"
 )
 
 // A state is what the page polls. Times and durations are in milliseconds.
@@ -52,6 +51,8 @@ type mailboxState struct {
 	Overridden  bool             `json:"overridden"`
 	Dropped     map[string]int64 `json:"dropped"`
 	Consumers   []string         `json:"consumers"`
+
+	LastListener *lastListener `json:"lastListener,omitempty"`
 }
 
 type process struct {
@@ -59,40 +60,50 @@ type process struct {
 	Broker string `json:"broker"`
 }
 
+// A lastListener is the one that a mailbox had before it was left without a consumer.
+type lastListener struct {
+	App      string `json:"app"`
+	Listener string `json:"listener"`
+	At       int64  `json:"at"`
+}
+
 func (s *server) state(ctx context.Context, _ url.Values) (state, error) {
-	// During an outage, say so at once instead of waiting for it to end.
-	if err := s.client.Ready(); err != nil {
-		return state{}, err
-	}
-	statuses, err := s.client.Statuses(ctx)
-	if err != nil {
-		return state{}, err
-	}
-	now := s.client.Now()
-	presences, err := s.client.Presences(ctx)
+	r, err := s.readings.current(ctx)
 	if err != nil {
 		return state{}, err
 	}
 	all := state{
-		Now: now.UnixMilli(), ReadOnly: s.readOnly, SignedIn: s.sessions.token != "",
+		Now: r.Now.UnixMilli(), ReadOnly: s.readOnly, SignedIn: s.sessions.token != "",
 		Destinations: []destinationState{}, Processes: []process{},
 	}
-	snapshot := doctor.Snapshot{Statuses: statuses}
-	if dmq, err := s.client.Status(ctx, message.DMQ); err == nil { // the DMQ is created by its first message
-		snapshot.DMQ = dmq.Destination
-	}
-	for _, status := range statuses {
-		d := describeDestination(status)
-		d.HoldsDead = snapshot.IsDeadQueue(status)
+	// Few destinations name a dead queue, and only those can make one of another.
+	naming := doctor.Snapshot{DMQ: r.DMQ, Statuses: slices.DeleteFunc(slices.Clone(r.Statuses), func(s admin.Status) bool { return s.Dead == "" })}
+	last := r.lastListeners()
+	for _, status := range r.Statuses {
+		d := describeDestination(status, last)
+		d.HoldsDead = naming.IsDeadQueue(status)
 		all.Destinations = append(all.Destinations, d)
 	}
-	for _, p := range presences {
+	for _, p := range r.Presences {
 		all.Processes = append(all.Processes, process{p, p.Broker})
 	}
 	return all, nil
 }
 
-func describeDestination(s admin.Status) destinationState {
+// lastListeners has the broker, destination and subscription as its key.
+type lastListeners map[[3]string]*lastListener
+
+func (r reading) lastListeners() lastListeners {
+	last := lastListeners{}
+	for broker, sightings := range r.sightings {
+		for _, s := range sightings {
+			last[[3]string{broker, s.Destination, s.Subscription}] = &lastListener{App: s.App, Listener: s.Name, At: s.At.UnixMilli()}
+		}
+	}
+	return last
+}
+
+func describeDestination(s admin.Status, last lastListeners) destinationState {
 	d := destinationState{
 		Broker: s.Broker, Name: s.Destination.Name(), Topic: s.Topic, Partitions: s.Partitions,
 		MaxMessages: s.MaxMessages, MaxBytes: s.MaxBytes, WhenFull: s.WhenFull, DeadQueue: s.Dead,
@@ -108,6 +119,9 @@ func describeDestination(s admin.Status) destinationState {
 			Dropped: r.Dropped, Consumers: slices.AppendSeq([]string{}, maps.Values(r.Consumers)),
 		}
 		slices.Sort(m.Consumers)
+		if len(m.Consumers) == 0 {
+			m.LastListener = last[[3]string{m.Broker, m.Name, m.Subscription}]
+		}
 		if i := slices.IndexFunc(s.Subscriptions, func(sub admin.Subscription) bool { return sub.Name == r.Subscription }); i >= 0 {
 			m.Selector = s.Subscriptions[i].Selector
 		}
@@ -117,5 +131,9 @@ func describeDestination(s admin.Status) destinationState {
 }
 
 func (s *server) findings(ctx context.Context, _ url.Values) ([]doctor.Finding, error) {
-	return doctor.Examine(ctx, s.client)
+	r, err := s.readings.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.monitor.Examine(ctx, s.client, r.Snapshot)
 }
