@@ -42,6 +42,9 @@ type Fetch struct {
 	Rang    bool          // the bell has rung: Take comes next
 	Remixed bool          // Selectors has changed, and nothing was taken
 	Tried   int           // how many of the chosen entries are dealt with
+	// ReliedOn says that other members may be left asleep because this one waits. If it
+	// stops wanting entries, it must Take none, which wakes them in its place.
+	ReliedOn bool
 }
 
 // A Reader fetches for one member, on a connection of its own. It never reconnects,
@@ -133,6 +136,7 @@ func (r *reader) take(ctx context.Context, args takeArgs) (Fetch, error) {
 	f := Fetch{Due: reply.int(), Gate: Gate(reply.text())}
 	mix, selectors := reply.text(), reply.text()
 	f.Dry, f.Wait, f.Tried = reply.int() == 1, time.Duration(reply.int())*time.Millisecond, int(reply.int())
+	f.ReliedOn = reply.int() == 1
 	for list := reply.list(); list.more(); {
 		f.Entries = append(f.Entries, newEntry(list.text(), list.text(), list.text(), list.text()))
 	}

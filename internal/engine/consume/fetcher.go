@@ -2,6 +2,7 @@ package consume
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"slices"
 	"time"
@@ -18,6 +19,8 @@ const (
 	mostPerGlance = 32
 	// slowPoll is after how many waits without a bell the fetcher looks at the lanes anyway.
 	slowPoll = 5
+	// standDownAfter is how long a fetcher that others rely on may be without demand.
+	standDownAfter = 10 * time.Millisecond
 )
 
 // A fetcher is the fetch loop of one member. Normally a script takes exactly as many
@@ -34,6 +37,7 @@ type fetcher struct {
 	armed    bool          // the bell will ring when there may be more
 	wait     time.Duration // until the rate allows the next message
 	silences int           // waits in a row in which the bell did not ring
+	reliedOn bool          // other members may be left asleep because this one waits
 }
 
 // A step is what a fetcher does next.
@@ -44,27 +48,27 @@ type step struct {
 }
 
 const (
-	stepTake   = iota // by script, with the count reserved
-	stepGlance        // the same, but direct reads are to follow
-	stepRead          // directly
-	stepAwait         // for the bell
-	stepSleep         // for the rate
+	stepTake      = iota // by script, with the count reserved
+	stepGlance           // the same, but direct reads are to follow
+	stepRead             // directly
+	stepAwait            // for the bell
+	stepSleep            // for the rate
+	stepStandDown        // so that another member is woken in its place
 )
 
 func (x *fetcher) run() error {
-	c, reader := x.owner.consumer, x.member.reader
 	// Stopping rings the bell rather than ending this context, so that no reply
 	// with leased entries in it is lost.
-	ctx := c.catalog.Tasks.Context()
-	fetch, err := reader.Take(ctx, 0, false)
-	if err != nil {
+	ctx := x.owner.consumer.catalog.Tasks.Context()
+	if err := x.standDown(ctx); err != nil {
 		return err
 	}
-	c.accept(x.member, &fetch, 0)
-	x.gate = fetch.Gate
 	x.rescan()
 	for {
 		s, err := x.plan()
+		if x.reliedOn && errors.Is(err, catalog.ErrClosed) {
+			_ = x.standDown(ctx) // leaving does the same, but only after the handlers have ended
+		}
 		if err != nil {
 			return err
 		}
@@ -73,6 +77,20 @@ func (x *fetcher) run() error {
 		}
 		x.owner.succeed()
 	}
+}
+
+// standDown takes nothing, which brings the fetcher up to date and ends its wait for the bell.
+func (x *fetcher) standDown(ctx context.Context) error {
+	fetch, err := x.member.reader.Take(ctx, 0, false)
+	if err != nil {
+		return err
+	}
+	if fetch.Remixed {
+		x.rescan()
+	}
+	x.floor, x.caughtUp, x.armed, x.wait, x.reliedOn = "", false, false, 0, false
+	x.conclude(&fetch, 0)
+	return nil
 }
 
 // rescan starts over with the selectors that are in force. Entries that were left
@@ -98,6 +116,7 @@ func (x *fetcher) plan() (step, error) {
 			c.changed.Broadcast()
 		}
 	}()
+	var idleSince time.Time
 	for {
 		if c.fetching.Err() != nil {
 			return step{}, catalog.ErrClosed
@@ -113,6 +132,12 @@ func (x *fetcher) plan() (step, error) {
 			r.succeed() // with nothing to fetch, having joined is proof enough
 			c.mu.Lock()
 			continue
+		}
+		if x.reliedOn && idleSince.IsZero() {
+			idleSince = time.Now()
+			time.AfterFunc(standDownAfter, c.notify)
+		} else if x.reliedOn && time.Since(idleSince) >= standDownAfter {
+			return step{kind: stepStandDown}, nil
 		}
 		c.changed.Wait()
 	}
@@ -149,6 +174,8 @@ func (x *fetcher) do(ctx context.Context, s step) error {
 			x.armed, x.caughtUp, x.silences = false, false, 0
 		}
 		return err
+	case stepStandDown:
+		return x.standDown(ctx)
 	case stepRead:
 		return x.read(ctx, s)
 	default:
@@ -189,7 +216,7 @@ func (x *fetcher) take(ctx context.Context, s step) error {
 	if fetch.Remixed {
 		x.rescan()
 	}
-	x.floor, x.caughtUp, x.wait = fetch.Floor, fetch.Dry, fetch.Wait
+	x.floor, x.caughtUp, x.wait, x.reliedOn = fetch.Floor, fetch.Dry, fetch.Wait, fetch.ReliedOn
 	x.armed = fetch.Dry && fetch.Wait == 0 && s.kind == stepTake
 	x.conclude(&fetch, s.count)
 	if fetch.Dry {

@@ -15,6 +15,7 @@ local box, member = mailbox(KEYS[1], args.subscription), args.member
 pass_maxmemory()
 if not box then return { 'ok' } end
 call('DEL', bell_key(box, member))
+box.declined = true
 
 local kept = {}
 for i = args.rest, #ARGV do kept[ARGV[i]] = true end

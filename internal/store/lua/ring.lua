@@ -8,5 +8,5 @@ local args = { subscription = ARGV[1], member = ARGV[2] }
 
 local box = mailbox(KEYS[1], args.subscription)
 pass_maxmemory()
-if box then ring(box, args.member) end
+if box then bells.ring(box, args.member) end
 return { 'ok' }

@@ -4,6 +4,8 @@
 --   glance    the same, without the bell
 --   choose    like take, among the rest of the arguments: pairs of lane and ID
 --
+-- It rings other members for the work that it leaves, so a take of none hands a wake-up on.
+--
 -- Replies:
 --   ok      the values that the last statement names
 --   gone    the mailbox or the member does not exist
@@ -34,7 +36,7 @@ if mix ~= args.mix then
   selectors = call('HGET', box.key, 'selectors') or ''
 end
 
-local s = call('HMGET', box.key, 'gate', 'limit', 'rate', 'per', 'next', 'turn')
+local s = call('HMGET', box.key, 'gate', 'limit', 'rate', 'per', 'next', 'turn', 'sleepers')
 local gate, limit, rate = s[1] or '', number(s[2]), number(s[3])
 local asked, allowed, wait, interval, turn = wanted, wanted, 0, 0, 0
 
@@ -128,6 +130,19 @@ end
 
 if interval > 0 and count > 0 then store_turns(box, turn + (count - 1) * interval, interval) end
 if count < allowed then wait = 0 end
+
+local takes_any, relied_on = args.manner ~= 'choose', false
+if wait > 0 and count == 0 and takes_any then
+  local place = bells.sleep(box, s[7], s[5] or '0', member)
+  relied_on = place and (place > 1 or box.waiting ~= '')
+  if not place then wait = 0 end
+elseif s[7] and asked == 0 then
+  call('HDEL', box.key, 'sleepers')
+end
+local dry = count < asked and not cut_short and not is_past(box.due)
+local waits = dry and wait == 0 and args.manner ~= 'glance'
+if (box.waiting ~= '' or box.line) and (box.stirred or box.sooner or not waits) then bells.stop_waiting(box, member) end
+box.declined = takes_any and gate ~= 'paused' and (not dry or (wait > 0 and count > 0))
 finish()
 
 local bell = bell_key(box, member)
@@ -135,10 +150,7 @@ for _, item in ipairs(call('XRANGE', bell, '-', '+')) do
   call('XACK', bell, GROUP, item[1])
   call('XDEL', bell, item[1])
 end
-local dry = count < asked and not cut_short and not is_past(box.due)
-if dry and wait == 0 and args.manner ~= 'glance' and not string.find(' ' .. box.waiting .. ' ', ' ' .. member .. ' ', 1, true) then
-  call('HSET', box.key, 'waiting', box.waiting .. ' ' .. member)
-end
+if waits then relied_on = bells.wait(box, member, takes_any) end
 return {
   'ok', now,
   -- The mailbox: its lanes, the size to assume of an entry, when an entry or timer is next due, its gate.
@@ -147,6 +159,8 @@ return {
   mix, selectors,
   -- Whether it ran dry, milliseconds until the rate allows more, how many chosen entries were tried.
   dry and 1 or 0, wait, tried,
+  -- Whether others may be left asleep because this member waits.
+  relied_on and 1 or 0,
   -- Lane, ID, message and marks of each entry.
   taken,
 }

@@ -60,6 +60,11 @@ for _, sub in ipairs(subscriptions(base)) do
   end
 end
 
+for i = args.rest, #ARGV, 2 do
+  local box = boxes[base .. ':m:' .. ARGV[i]]
+  if box then bells.remind(box, ARGV[i + 1]) end
+end
+
 for _, key in ipairs({ base .. ':dedupe', base .. ':markers' }) do
   local old = budget > 0 and due_members(key) or {}
   if #old > 0 then

@@ -110,7 +110,7 @@ local function schedule(box, e, due)
   call('ZADD', box.key .. ':schedule', int(due), id)
   if box.due == 0 or due < box.due then
     box.due = due
-    box.alarm = true
+    box.sooner = true
   end
   return id
 end

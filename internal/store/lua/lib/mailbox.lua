@@ -8,14 +8,14 @@ local function mailbox(base, sub)
   local key = base .. ':m:' .. sub
   if boxes[key] then return boxes[key] end
   local s = call('HMGET', key, 'lanes', 'bytes', 'in', 'out', 'big', 'due', 'expiry', 'over', 'waiting', 'sql', 'mix',
-    'timer', 'grouping', 'journal', 'backfill', 'large')
+    'timer', 'grouping', 'journal', 'backfill', 'large', 'line')
   if not s[1] then return nil end
   local box = {
     base = base, sub = sub, key = key, lanes = s[1], keys = {}, stored = s,
     bytes = number(s[2]), came = number(s[3]), went = number(s[4]), big = number(s[5]),
     due = number(s[6]), expiry = number(s[7]), over = number(s[8]), waiting = s[9] or '', sql = s[10] == '1',
     mix = s[11], timer = number(s[12]), grouping = s[13], journaled = s[14], backfill = s[15],
-    stored_large = s[16], stirred = false, alarm = false,
+    stored_large = s[16], line = s[17], stirred = false, alarm = false,
   }
   boxes[key] = box
   box_list[#box_list + 1] = box
@@ -60,18 +60,11 @@ end
 
 local function bell_key(box, member) return box.key .. ':bell:' .. member end
 
--- Wakes a member that is blocked on its bell. The next take clears the bell.
-local function ring(box, member)
-  local key = bell_key(box, member)
-  if call('XLEN', key) == 0 then call('XADD', key, 'NOMKSTREAM', '*', 'm', '') end
-end
+--- @include bells
 
--- box.stirred wakes the members that found nothing to take; box.alarm wakes all.
 local function save(box)
-  if box.alarm then
-    for _, member in ipairs(call('ZRANGE', box.key .. ':members', 0, -1)) do ring(box, member) end
-  elseif box.stirred and box.waiting ~= '' then
-    for _, member in ipairs(words(box.waiting)) do ring(box, member) end
+  if box.alarm or box.sooner or ((box.stirred or box.declined) and (box.waiting ~= '' or box.line)) then
+    bells.ring_for(box, box.came > number(box.stored[3]))
   end
   if box.large or box.stored_large or box.big > LARGE then sizes.save(box) end
   if box.bytes <= 0 then
@@ -89,8 +82,4 @@ local function save(box)
     end
   end
   if n > 0 then call('HSET', box.key, unpack(changes)) end
-  if (box.alarm or box.stirred) and box.waiting ~= '' then
-    box.waiting = ''
-    call('HDEL', box.key, 'waiting')
-  end
 end

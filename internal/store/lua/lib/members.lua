@@ -59,6 +59,9 @@ local function expel(box, member)
   call('DEL', bell_key(box, member))
   call('ZREM', box.key .. ':members', member)
   call('HDEL', box.key .. ':terms', member)
+  call('HDEL', box.key, 'sleepers')
+  bells.stop_waiting(box, member)
+  box.declined = true
   for _, lane in ipairs(words(box.lanes)) do
     local key = lane_key(box, lane)
     if #pending(key, '-', '+', 1, member) == 0 then call('XGROUP', 'DELCONSUMER', key, GROUP, member) end

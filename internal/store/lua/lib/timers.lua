@@ -76,7 +76,7 @@ local timers = lazy(function(timers)
   function timers.announce(box, at)
     if box.timer > 0 and box.timer <= at then return end
     box.timer = at
-    box.alarm = true
+    box.sooner = true
     call('HSET', box.key, 'timer', int(at))
   end
 
