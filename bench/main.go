@@ -9,122 +9,130 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"os/signal"
 	"regexp"
-	"runtime/pprof"
+	"slices"
 	"strings"
-
-	"github.com/redis/go-redis/v9"
+	"syscall"
+	"time"
 
 	"github.com/eilbote/eilbote/bench/harness"
 	"github.com/eilbote/eilbote/bench/scenarios"
 	"github.com/eilbote/eilbote/bench/systems"
-	"github.com/eilbote/eilbote/internal/servers"
 )
 
 var (
-	rounds    = flag.Int("rounds", 5, "interleaved rounds")
-	only      = flag.String("only", ".*", "regular expression for the systems and scenarios to run")
-	workloads = flag.String("workloads", "throughput,latency,memory", "workloads for the systems")
-	shrink    = flag.Int("shrink", 1, "divide the sizes of the scenarios for timers, group rates, the journal, sagas and sources by this, for a quick look")
+	rounds    = flag.Int("rounds", 5, "interleaved rounds; slow subjects take part in the first one or three only")
+	repeat    = flag.Bool("repeat", false, "measure everything in every round")
+	only      = flag.String("only", ".*", "regular expression for the whole names of the subjects to run")
+	list      = flag.Bool("list", false, "list the subjects, and run none")
+	workloads = flag.String("workloads", strings.Join(allWorkloads, ","), "workloads for the systems")
+	shrink    = flag.Int("shrink", 1, "divide all sizes by this, for a quick look")
 	chart     = flag.String("chart", "", "write the chart to this SVG file")
-	profile   = flag.String("cpuprofile", "", "write a CPU profile to this file")
+	profile   = flag.String("cpuprofile", "", "write one CPU profile of all runs to this file")
 )
 
-// A subject is something that each round measures.
-type subject struct {
-	name string
-	run  func() harness.Metrics
-}
+var (
+	allWorkloads = []string{harness.Throughput, harness.Latency, harness.Memory}
+	allSubjects  = slices.Concat(systems.Durable.Subjects(), systems.InMemory.Subjects(), scenarios.All)
+)
 
 func main() {
-	if scenarios.ServeAsWorker() || scenarios.ServeAsSource() {
+	log.SetFlags(0)
+	// A scenario's workers inherit the variable that marks a subject's process, so they come first.
+	if scenarios.ServeAsWorker() || scenarios.ServeAsSource() || serveAsSubject() {
 		return
 	}
-	log.SetFlags(0)
 	flag.Parse()
-	if err := run(context.Background()); err != nil {
+	if err := run(); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context) error {
-	match, err := regexp.Compile("^(?:" + *only + ")$")
-	if err != nil {
-		return fmt.Errorf("-only: %w", err)
-	}
-	if *shrink < 1 || *shrink > 1000 {
-		return errors.New("-shrink: give a number from 1 to 1000")
-	}
-	server, err := servers.StartRedis(ctx, servers.RedisConfig{})
+func run() error {
+	options, err := parseOptions()
 	if err != nil {
 		return err
 	}
-	defer server.Stop()
-	postgres, err := servers.StartPostgres(ctx, servers.PostgresConfig{Fsync: true})
+	subjects, err := chooseSubjects()
 	if err != nil {
 		return err
 	}
-	defer postgres.Stop()
-	admin := redis.NewClient(&redis.Options{Addr: server.Addr()})
-	defer admin.Close()
-
-	if *profile != "" {
-		file, err := os.Create(*profile)
-		if err != nil {
-			return err
+	if *list {
+		for _, s := range subjects {
+			fmt.Println(s.Name)
 		}
-		defer file.Close()
-		if err := pprof.StartCPUProfile(file); err != nil {
-			return err
-		}
-		defer pprof.StopCPUProfile()
-	}
-	results := measure(subjects(admin, postgres, match))
-	results.print(os.Stdout)
-	if *chart == "" {
 		return nil
 	}
-	return os.WriteFile(*chart, []byte(results.chart()), 0o644)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	runner, err := newRunner(*profile)
+	if err != nil {
+		return err
+	}
+	results, failures := measure(ctx, runner, subjects, options)
+	results.print(os.Stdout)
+	if *chart != "" {
+		failures = append(failures, os.WriteFile(*chart, []byte(results.chart()), 0o644))
+	}
+	return errors.Join(append(failures, runner.close())...)
 }
 
-func subjects(admin *redis.Client, postgres *servers.Postgres, match *regexp.Regexp) (all []subject) {
-	add := func(name string, run func() harness.Metrics) {
-		if match.MatchString(name) {
-			all = append(all, subject{name, run})
+func parseOptions() (harness.Options, error) {
+	o := harness.Options{Repeat: *repeat, Shrink: *shrink, Workloads: strings.Split(*workloads, ",")}
+	if flag.NArg() > 0 {
+		return o, fmt.Errorf("unexpected argument %q: choose subjects with -only, and quote its expression", flag.Arg(0))
+	}
+	if *rounds < 1 {
+		return o, errors.New("-rounds: give 1 or more")
+	}
+	if *shrink < 1 || *shrink > 1000 {
+		return o, errors.New("-shrink: give a number from 1 to 1000")
+	}
+	for _, name := range o.Workloads {
+		if !slices.Contains(allWorkloads, name) {
+			return o, fmt.Errorf("-workloads: %q is none of %s", name, strings.Join(allWorkloads, ", "))
 		}
 	}
-	names := strings.Split(*workloads, ",")
-	for _, spec := range systems.All {
-		add(spec.Name, func() harness.Metrics { return spec.Run(admin, names...) })
-	}
-	if match.MatchString(systems.BullMQ) {
-		if err := systems.InstallBullMQ(); err != nil {
-			log.Printf("BullMQ is left out, because it needs Node.js and npm: %v", err)
-		} else {
-			add(systems.BullMQ, func() harness.Metrics { return systems.RunBullMQ(admin.Options().Addr, names...) })
-		}
-	}
-	for _, group := range [][]scenarios.Scenario{
-		{scenarios.Idle}, scenarios.SQL(postgres), scenarios.All, scenarios.Backlogs, scenarios.Timers(*shrink), scenarios.GroupRates(*shrink),
-		scenarios.Journal(*shrink), scenarios.Sagas(postgres, *shrink), scenarios.Sources(*shrink), scenarios.Gateway,
-	} {
-		for _, s := range group {
-			add(s.Name, func() harness.Metrics { return s.Run(admin) })
-		}
-	}
-	return all
+	return o, nil
 }
 
-func measure(subjects []subject) *results {
-	r := &results{samples: map[string][]harness.Metrics{}}
-	for round := range *rounds {
-		for i, s := range subjects {
-			log.Printf("round %d of %d, %d of %d: %s", round+1, *rounds, i+1, len(subjects), s.name)
-			if round == 0 {
-				r.names = append(r.names, s.name)
+func chooseSubjects() ([]harness.Subject, error) {
+	match, err := regexp.Compile("^(?:" + *only + ")$")
+	if err != nil {
+		return nil, fmt.Errorf("-only: %w", err)
+	}
+	subjects := slices.DeleteFunc(slices.Clone(allSubjects), func(s harness.Subject) bool { return !match.MatchString(s.Name) })
+	if len(subjects) == 0 {
+		return nil, fmt.Errorf("-only: %q matches no whole name: -list shows them", *only)
+	}
+	return subjects, nil
+}
+
+// measure goes on after a failure, without that subject. When ctx ends, it returns what it has.
+func measure(ctx context.Context, runner *runner, subjects []harness.Subject, o harness.Options) (r *results, failures []error) {
+	r = newResults(*rounds, o.Shrink)
+	for o.Round = 0; o.Round < *rounds; o.Round++ {
+		for _, s := range subjects {
+			if !o.Includes(s.Rounds) || r.leftOut[s.Name] != "" {
+				continue
 			}
-			r.samples[s.name] = append(r.samples[s.name], s.run())
+			started := time.Now()
+			outcome, err := runner.run(ctx, s.Name, o)
+			switch {
+			case ctx.Err() != nil:
+				r.leftOut["all from "+s.Name] = fmt.Sprint("interrupted in round ", o.Round+1)
+				return r, append(failures, errors.New("interrupted"))
+			case err != nil:
+				r.leftOut[s.Name] = fmt.Sprintf("FAILED in round %d: %v", o.Round+1, err)
+				failures = append(failures, fmt.Errorf("%s: %s", s.Name, r.leftOut[s.Name]))
+			case outcome.Missing != "":
+				r.leftOut[s.Name] = outcome.Missing
+			default:
+				r.add(s.Name, o.Round, outcome.Metrics)
+			}
+			log.Printf("round %d of %d, %5.1f s: %s %s", o.Round+1, *rounds, time.Since(started).Seconds(), s.Name, r.leftOut[s.Name])
 		}
 	}
-	return r
+	return r, failures
 }

@@ -2,49 +2,92 @@ package main
 
 import (
 	"fmt"
-	"io"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/eilbote/eilbote/bench/harness"
-	"github.com/eilbote/eilbote/bench/systems"
 )
 
 type results struct {
-	names   []string
-	samples map[string][]harness.Metrics // one per round
+	rounds, shrink int
+	samples        map[string][]harness.Metrics // by subject and round
+	leftOut        map[string]string            // why, by subject
 }
 
-// A figure is the median of the rounds, and their range.
-type figure struct{ median, least, most float64 }
+func newResults(rounds, shrink int) *results {
+	return &results{rounds, shrink, map[string][]harness.Metrics{}, map[string]string{}}
+}
 
-// get returns NaNs for what was not measured.
-func (r *results) get(name, metric string) figure {
-	var values []float64
-	for _, m := range r.samples[name] {
+func (r *results) add(subject string, round int, m harness.Metrics) {
+	if r.samples[subject] == nil {
+		r.samples[subject] = make([]harness.Metrics, r.rounds)
+	}
+	r.samples[subject][round] = m
+}
+
+// A series has a value for each round, which is NaN if that round did not measure it.
+type series []float64
+
+func (r *results) get(subject, metric string) series {
+	s := slices.Repeat(series{math.NaN()}, r.rounds)
+	for round, m := range r.samples[subject] {
 		if value, ok := m[metric]; ok {
-			values = append(values, value)
+			s[round] = value
 		}
 	}
-	if len(values) == 0 {
-		return figure{math.NaN(), math.NaN(), math.NaN()}
-	}
-	slices.Sort(values)
-	return figure{values[len(values)/2], values[0], values[len(values)-1]}
+	return s
 }
 
-func (f figure) String() string {
-	if math.IsNaN(f.median) {
-		return "–"
+// combine applies f round by round.
+func (s series) combine(other series, f func(a, b float64) float64) series {
+	combined := make(series, len(s))
+	for round := range s {
+		combined[round] = f(s[round], other[round])
 	}
-	return fmt.Sprintf("%s (%s–%s)", number(f.median), number(f.least), number(f.most))
+	return combined
 }
+
+func (s series) over(other series) series {
+	return s.combine(other, func(a, b float64) float64 { return a / b })
+}
+
+func (s series) plus(other series) series {
+	return s.combine(other, func(a, b float64) float64 { return a + b })
+}
+
+// measured returns the values that are numbers, sorted.
+func (s series) measured() []float64 {
+	values := slices.DeleteFunc(slices.Clone(s), func(x float64) bool { return math.IsNaN(x) || math.IsInf(x, 0) })
+	slices.Sort(values)
+	return values
+}
+
+// median is NaN if nothing was measured.
+func (s series) median() float64 {
+	values := s.measured()
+	if len(values) == 0 {
+		return math.NaN()
+	}
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+}
+
+// String is the median, and the range if there are several rounds.
+func (s series) String() string {
+	values := s.measured()
+	if len(values) < 2 {
+		return number(s.median())
+	}
+	return fmt.Sprintf("%s (%s–%s)", number(s.median()), number(values[0]), number(values[len(values)-1]))
+}
+
+const unmeasured = "–"
 
 // number has three significant digits.
 func number(x float64) string {
+	if math.IsNaN(x) {
+		return unmeasured
+	}
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', 3, 64), 64)
 	text := strconv.FormatFloat(rounded, 'f', -1, 64)
 	for i := len(text) - 3; rounded >= 1000 && i > 0; i -= 3 {
@@ -52,60 +95,3 @@ func number(x float64) string {
 	}
 	return text
 }
-
-// systemNames are the subjects that ran the shared workloads.
-func (r *results) systemNames() []string {
-	return slices.DeleteFunc(slices.Clone(r.names), func(name string) bool {
-		return name != systems.BullMQ && !slices.ContainsFunc(systems.All, func(s harness.Spec) bool { return s.Name == name })
-	})
-}
-
-// bestPeer returns the highest median of any peer.
-func (r *results) bestPeer(metric string) float64 {
-	best := math.NaN()
-	for _, name := range r.systemNames() {
-		value := r.get(name, metric).median
-		if name != systems.Eilbote && name != systems.Raw && (math.IsNaN(best) || value > best) {
-			best = value
-		}
-	}
-	return best
-}
-
-// print writes Markdown tables.
-func (r *results) print(w io.Writer) {
-	r.printSummary(w)
-	r.printSystems(w, []string{"send/s", "drain/s", "relay/s", "p50_us", "p99_us", "bytes/msg"},
-		"System", "Sends a second", "Drained a second", "Relayed a second", "p50, µs", "p99, µs", "Bytes per message")
-	r.printSystems(w, []string{"send.client_us", "send.redis_us", "drain.client_us", "drain.redis_us", "relay.client_us", "relay.redis_us"},
-		"CPU per message, µs", "Send, client", "Send, Redis", "Drain, client", "Drain, Redis", "Relay, client", "Relay, Redis")
-	header(w, "Scenario", "Figures")
-	for _, name := range r.names {
-		if !slices.Contains(r.systemNames(), name) {
-			var figures []string
-			for _, metric := range slices.Sorted(maps.Keys(r.samples[name][0])) {
-				figures = append(figures, metric+": "+r.get(name, metric).String())
-			}
-			row(w, name, strings.Join(figures, "; "))
-		}
-	}
-}
-
-func (r *results) printSystems(w io.Writer, metrics []string, titles ...string) {
-	header(w, titles...)
-	for _, name := range r.systemNames() {
-		cells := []string{name}
-		for _, metric := range metrics {
-			cells = append(cells, r.get(name, metric).String())
-		}
-		row(w, cells...)
-	}
-}
-
-func header(w io.Writer, cells ...string) {
-	fmt.Fprintln(w)
-	row(w, cells...)
-	row(w, slices.Repeat([]string{"---"}, len(cells))...)
-}
-
-func row(w io.Writer, cells ...string) { fmt.Fprintln(w, "| "+strings.Join(cells, " | ")+" |") }

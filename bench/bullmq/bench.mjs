@@ -1,11 +1,11 @@
 // The workloads of ../harness for BullMQ. Prints one JSON line.
-// Usage: node bench.mjs [host:port] [workers] [workloads] [backlog]
+// Usage: node bench.mjs [host:port] [workers] [workloads] [backlog] [paced messages]
 import assert from 'node:assert';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Queue, Worker } from 'bullmq';
 import Redis from 'ioredis';
 
-const [addr = '127.0.0.1:7100', workers = '1', names = 'throughput,latency,memory', backlog = '10000'] = process.argv.slice(2);
+const [addr = '127.0.0.1:7100', workers = '1', names = 'throughput,latency,memory', backlog = '10000', paced = '1000'] = process.argv.slice(2);
 const [host, port] = addr.split(':');
 const connection = { host, port: +port, maxRetriesPerRequest: null, enableAutoPipelining: !!process.env.AUTOPIPE };
 const admin = new Redis({ host, port: +port });
@@ -34,7 +34,7 @@ async function measure(name, n, f) {
   if (name !== 'paced') m[`${name}/s`] = (n * 1e3) / (performance.now() - t0);
   const c = process.cpuUsage(c0);
   m[`${name}.client_us`] = (c.user + c.system) / n;
-  m[`${name}.redis_us`] = (((await info('used_cpu_sys', 'used_cpu_user')) - s0) * 1e6) / n;
+  m[`${name}.server_us`] = (((await info('used_cpu_sys', 'used_cpu_user')) - s0) * 1e6) / n;
 }
 
 const depth = (q) => q.getJobCountByTypes('waiting', 'active', 'failed');
@@ -66,7 +66,7 @@ async function throughput(qin, qout, n = +backlog) {
 }
 
 async function latency(q) {
-  const n = 1500, sent = [], took = [], adds = [];
+  const n = +paced, sent = [], took = [], adds = [];
   const c = consume(q, n, (data) => took.push(performance.now() - sent[parseInt(data)]));
   await sleep(300);
   await measure('paced', n, async () => {
@@ -80,8 +80,8 @@ async function latency(q) {
   });
   await c.stop();
   took.sort((a, b) => a - b);
-  m.p50_us = took[n / 2] * 1e3;
-  m.p99_us = took[(n * 99) / 100] * 1e3;
+  m.p50_us = took[Math.floor(n / 2)] * 1e3;
+  m.p99_us = took[Math.floor((n * 99) / 100)] * 1e3;
 }
 
 async function run(workload) {
@@ -93,7 +93,7 @@ async function run(workload) {
   await admin.flushdb();
 }
 
-await run((a, b) => throughput(a, b, 2000)); // warm the JIT
+await run((a, b) => throughput(a, b, Math.ceil(backlog / 3))); // warm the JIT
 for (const k in m) delete m[k];
 for (const name of names.split(',')) await run({ throughput, latency, memory }[name]);
 console.log(JSON.stringify({ system: `bullmq-${workers}x${64 / workers}${process.env.AUTOPIPE ? '-autopipe' : ''}`, metrics: m }));

@@ -9,18 +9,13 @@ import (
 	"github.com/eilbote/eilbote/message"
 )
 
-// Backlogs drain a short and a long backlog, and watch the worker's heap and
-// Redis's slow log meanwhile.
-var Backlogs = []Scenario{{"backlog of 100,000", backlog(100_000)}, {"backlog of 1,000,000", backlog(1_000_000)}}
-
-func backlog(n int) func(*rig) {
-	return func(r *rig) {
-		defer r.watchScripts()()
-		r.sendAll(in, n)
-		peak := watchHeap()
-		r.rate("drain/s", n, func() { r.drain(in, message.Destination{}, harness.Concurrency, n) })
-		r.metrics["peak live heap, MB"] = peak() / 1e6
-	}
+// backlog watches the worker's heap and Redis's slow log while it drains.
+func backlog(r *rig, n int) {
+	defer r.watchScripts()()
+	r.sendAll(in, n)
+	peak := watchHeap()
+	r.rate("drain/s", n, func() { r.drain(in, message.Destination{}, harness.Concurrency, n) })
+	r.metrics["peak live heap, MB"] = peak() / 1e6
 }
 
 // watchScripts records the longest script that runs until stop is called.

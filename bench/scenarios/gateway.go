@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,12 +19,7 @@ import (
 	"github.com/eilbote/eilbote/message"
 )
 
-// Gateway are the scenarios for the STOMP gateway, which runs as a process of its own.
-var Gateway = []Scenario{
-	{"gateway: beside ActiveMQ", besideActiveMQ},
-	{"gateway: 2,000 idle connections", idleConnections},
-}
-
+// A gatewayProcess is the STOMP gateway, which runs as a process of its own.
 type gatewayProcess struct {
 	STOMP string
 	pid   int
@@ -50,14 +44,9 @@ func (r *rig) startGateway(url string) (g gatewayProcess) {
 // besideActiveMQ has both brokers sync each write to the same disk. Each runs all workloads once before
 // they count, which Java needs to compile its code.
 func besideActiveMQ(r *rig) {
-	activeMQ, err := servers.StartActiveMQ(ctx)
-	if errors.Is(err, servers.ErrMissing) {
-		log.Print(err)
-		return
-	}
-	harness.Must(err)
+	activeMQ := must(servers.StartActiveMQ(ctx))
 	defer activeMQ.Stop()
-	durable := must(servers.StartRedis(ctx, servers.RedisConfig{Args: []string{"--appendonly", "yes", "--appendfsync", "always"}}))
+	durable := must(servers.StartRedis(ctx, harness.RedisConfig(servers.AnyRedis, true)))
 	r.cleanups = append(r.cleanups, durable.Stop)
 	ours := r.startGateway(durable.URL()).STOMP
 	for range 2 {
@@ -72,7 +61,8 @@ func besideActiveMQ(r *rig) {
 }
 
 func (r *rig) sendAndDrain(name, address string) {
-	const queue, alone, together, senders = "/queue/Bench", 3000, 16000, 16
+	const queue, senders = "/queue/Bench", 16
+	alone, together := r.Size(3000), senders*r.Size(1000)
 	clients := make([]*stompClient, senders)
 	for i := range clients {
 		clients[i] = dialSTOMP(address)
@@ -87,7 +77,7 @@ func (r *rig) sendAndDrain(name, address string) {
 
 // idleConnections measures connections without a subscription, and then with one each to a topic.
 func idleConnections(r *rig) {
-	const connections, period = 2000, 15 * time.Second
+	connections, period := r.Size(2000), r.period(idlePeriod)
 	g := r.startGateway("redis://" + r.admin.Options().Addr)
 	before := usageOf(r.admin)
 	measure := func(name string) {

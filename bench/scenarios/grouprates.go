@@ -2,7 +2,6 @@ package scenarios
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 	"sync"
@@ -15,70 +14,58 @@ import (
 
 var twiceASecond = listener.Activation{Destination: in, Concurrency: harness.Concurrency, GroupRate: listener.Rate{Limit: 2}}
 
-// GroupRates returns the scenarios for Activation.GroupRate, with their sizes divided by shrink.
-func GroupRates(shrink int) []Scenario {
-	return []Scenario{
-		{fmt.Sprintf("group rates: behind %d messages", 1_000_000/shrink), behindThrottledGroup(1_000_000 / shrink)},
-		{fmt.Sprintf("group rates: %d groups at 2 a second", 1000/shrink), throttledGroups(1000 / shrink)},
-	}
-}
-
 // behindThrottledGroup measures from send to start for the messages of other groups, while one has n waiting.
-func behindThrottledGroup(n int) func(*rig) {
-	return func(r *rig) {
-		const others = 200
-		defer r.watchScripts()()
-		busy := must(message.New(body, message.WithGroup("busy")))
-		r.sendEach(in, n, func(int) *message.Message { return busy })
-		starts, throttled := make(chan time.Time), newCounter(n)
-		stop := r.listen(r.client, twiceASecond, func(_ context.Context, d *delivery) error {
-			if d.Group == busy.Group {
-				throttled.add(1)
-			} else {
-				starts <- time.Now()
-			}
-			return nil
-		})
-		waits := make([]time.Duration, others)
-		for i := range waits {
-			sent := time.Now()
-			must(r.client.Send(ctx, in, body, message.WithGroup(strconv.Itoa(i))))
-			select {
-			case started := <-starts:
-				waits[i] = started.Sub(sent)
-			case <-time.After(time.Minute):
-				panic("another group's message does not start")
-			}
-			time.Sleep(20 * time.Millisecond) // so that the busy group has several turns meanwhile
+func behindThrottledGroup(r *rig, n int) {
+	others := r.Size(200)
+	defer r.watchScripts()()
+	busy := must(message.New(body, message.WithGroup("busy")))
+	r.sendEach(in, n, func(int) *message.Message { return busy })
+	starts, throttled := make(chan time.Time), newCounter(n)
+	stop := r.listen(r.client, twiceASecond, func(_ context.Context, d *delivery) error {
+		if d.Group == busy.Group {
+			throttled.add(1)
+		} else {
+			starts <- time.Now()
 		}
-		stop()
-		r.awaitDepth(in, "", n-int(throttled.count.Load()))
-		r.metrics["start, p50 ms"], r.metrics["start, most ms"] = percentile(waits, 50), percentile(waits, 100)
+		return nil
+	})
+	waits := make([]time.Duration, others)
+	for i := range waits {
+		sent := time.Now()
+		must(r.client.Send(ctx, in, body, message.WithGroup(strconv.Itoa(i))))
+		select {
+		case started := <-starts:
+			waits[i] = started.Sub(sent)
+		case <-time.After(time.Minute):
+			panic("another group's message does not start")
+		}
+		time.Sleep(20 * time.Millisecond) // so that the busy group has several turns meanwhile
 	}
+	stop()
+	r.awaitDepth(in, "", n-int(throttled.count.Load()))
+	r.metrics["start, p50 ms"], r.metrics["start, most ms"] = percentile(waits, 50), percentile(waits, 100)
 }
 
 // throttledGroups measures the rate of each of n groups over ten seconds of backlog.
-func throttledGroups(n int) func(*rig) {
-	return func(r *rig) {
-		const each = 21
-		r.sendEach(in, n*each, func(i int) *message.Message { return must(message.New(body, message.WithGroup(strconv.Itoa(i%n)))) })
-		var mu sync.Mutex
-		starts, seen := map[string][]time.Time{}, newCounter(n*each)
-		stop := r.listen(r.client, twiceASecond, func(_ context.Context, d *delivery) error {
-			mu.Lock()
-			defer mu.Unlock()
-			starts[d.Group] = append(starts[d.Group], time.Now())
-			seen.add(1)
-			return nil
-		})
-		seen.wait()
-		r.awaitDepth(in, "", 0)
-		stop()
-		var rates []float64
-		for group, times := range starts {
-			expect("messages of group "+group, len(times), each)
-			rates = append(rates, (each-1)/times[each-1].Sub(times[0]).Seconds())
-		}
-		r.metrics["slowest group, starts/s"], r.metrics["fastest group, starts/s"] = slices.Min(rates), slices.Max(rates)
+func throttledGroups(r *rig, n int) {
+	each := 1 + r.Size(20)
+	r.sendEach(in, n*each, func(i int) *message.Message { return must(message.New(body, message.WithGroup(strconv.Itoa(i%n)))) })
+	var mu sync.Mutex
+	starts, seen := map[string][]time.Time{}, newCounter(n*each)
+	stop := r.listen(r.client, twiceASecond, func(_ context.Context, d *delivery) error {
+		mu.Lock()
+		defer mu.Unlock()
+		starts[d.Group] = append(starts[d.Group], time.Now())
+		seen.add(1)
+		return nil
+	})
+	seen.wait()
+	r.awaitDepth(in, "", 0)
+	stop()
+	var rates []float64
+	for group, times := range starts {
+		expect("messages of group "+group, len(times), each)
+		rates = append(rates, float64(each-1)/times[each-1].Sub(times[0]).Seconds())
 	}
+	r.metrics["slowest group, starts/s"], r.metrics["fastest group, starts/s"] = slices.Min(rates), slices.Max(rates)
 }

@@ -74,37 +74,35 @@ func residentMB(cmd *exec.Cmd) float64 {
 
 // backfill gives a new subscription n events of the past, while more are sent from before it exists
 // until after it is live. Its worker is killed twice, and the third one's memory is watched.
-func backfill(n int) func(*rig) {
-	return func(r *rig) {
-		defer r.watchScripts()()
-		topic := roomy
-		topic.Kind = "topic"
-		r.client = r.open(broker.Config{Destinations: map[string]broker.DestinationConfig{"events": topic, harness.Out: {Kind: "queue"}}})
-		r.sendEach(events, n, event)
-		stopSending := r.keepSending(n)
+func backfill(r *rig, n int) {
+	defer r.watchScripts()()
+	topic := roomy
+	topic.Kind = "topic"
+	r.client = r.open(broker.Config{Destinations: map[string]broker.DestinationConfig{"events": topic, harness.Out: {Kind: "queue"}}})
+	r.sendEach(events, n, event)
+	stopSending := r.keepSending(n)
 
-		started := time.Now()
-		for _, percent := range []int{10, 20} {
-			worker := r.startProjector()
-			r.awaitEffects(n * percent / 100)
-			kill(worker)
-		}
+	started := time.Now()
+	for _, percent := range []int{10, 20} {
 		worker := r.startProjector()
-		r.awaitEffects(n * 30 / 100)
-		r.metrics["worker's RSS at 30%, MB"] = residentMB(worker)
-		r.awaitEffects(n)
-		r.metrics["worker's RSS at the end, MB"] = residentMB(worker)
-		r.metrics["backfilled/s"] = float64(n) / time.Since(started).Seconds()
-		r.await("the subscription to be live", func() bool {
-			return must((*admin.Admin)(r.client).Mailbox(ctx, events, projection)).Backfill == 0
-		})
-		time.Sleep(100 * time.Millisecond) // for some live copies
-		sent := stopSending()
-		r.metrics["sent meanwhile"] = float64(sent - n)
-		r.awaitDepth(events, projection, 0)
+		r.awaitEffects(n * percent / 100)
 		kill(worker)
-		r.checkEffects(sent)
 	}
+	worker := r.startProjector()
+	r.awaitEffects(n * 30 / 100)
+	r.metrics["worker's RSS at 30%, MB"] = residentMB(worker)
+	r.awaitEffects(n)
+	r.metrics["worker's RSS at the end, MB"] = residentMB(worker)
+	r.metrics["backfilled/s"] = float64(n) / time.Since(started).Seconds()
+	r.await("the subscription to be live", func() bool {
+		return must((*admin.Admin)(r.client).Mailbox(ctx, events, projection)).Backfill == 0
+	})
+	time.Sleep(100 * time.Millisecond) // for some live copies
+	sent := stopSending()
+	r.metrics["sent meanwhile"] = float64(sent - n)
+	r.awaitDepth(events, projection, 0)
+	kill(worker)
+	r.checkEffects(sent)
 }
 
 // keepSending sends the events from first on, up to a thousand a second. Stop returns the next number.

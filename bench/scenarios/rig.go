@@ -16,6 +16,7 @@ import (
 
 	"github.com/eilbote/eilbote/bench/harness"
 	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/internal/servers"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
 )
@@ -26,22 +27,37 @@ var (
 	body    = make([]byte, harness.BodySize)
 )
 
-// A Scenario runs on the Redis behind admin.
-type Scenario struct {
-	Name string
-	run  func(*rig)
+// The rounds that a scenario takes part in.
+const always, once = 0, 1
+
+// idlePeriod holds a whole number of each of an idle client's cycles.
+const idlePeriod = 10 * time.Second
+
+// scenario runs on a new Redis without persistence.
+func scenario(name string, rounds int, run func(*rig)) harness.Subject {
+	return harness.Subject{Name: name, Rounds: rounds, Run: func(o harness.Options) harness.Metrics { return onRig(o, run) }}
 }
 
-// Run returns the scenario's figures, and leaves Redis empty.
-func (s Scenario) Run(admin *redis.Client) harness.Metrics {
-	r := &rig{admin: admin, metrics: harness.Metrics{}}
+// sized gives a scenario its size, which -shrink divides.
+func sized(n int, run func(r *rig, n int)) func(*rig) {
+	return func(r *rig) { run(r, r.Size(n)) }
+}
+
+func onRig(o harness.Options, run func(*rig)) harness.Metrics {
+	server := harness.StartRedis(servers.RedisConfig{})
+	defer server.Stop()
+	r := &rig{Options: o, admin: redis.NewClient(&redis.Options{Addr: server.Addr}), metrics: harness.Metrics{}}
+	defer r.admin.Close()
 	r.client = r.open(broker.Config{})
-	s.run(r)
-	r.close()
+	run(r)
+	for _, cleanup := range slices.Backward(r.cleanups) {
+		cleanup()
+	}
 	return r.metrics
 }
 
 type rig struct {
+	harness.Options
 	admin    *redis.Client
 	client   *broker.Client
 	metrics  harness.Metrics
@@ -61,13 +77,6 @@ func (r *rig) open(config broker.Config) *broker.Client {
 	client := must(broker.Open(ctx, config))
 	r.cleanups = append(r.cleanups, func() { harness.Must(client.Close(ctx)) })
 	return client
-}
-
-func (r *rig) close() {
-	for _, cleanup := range slices.Backward(r.cleanups) {
-		cleanup()
-	}
-	harness.Must(r.admin.WithTimeout(time.Minute).FlushDB(ctx).Err()) // millions of entries take seconds
 }
 
 type delivery = listener.Delivery[[]byte]
@@ -91,6 +100,11 @@ func (r *rig) start(client *broker.Client, config listener.Config, endpoints ...
 
 func (r *rig) listen(client *broker.Client, a listener.Activation, handle func(context.Context, *delivery) error) (stop func()) {
 	return r.start(client, listener.Config{}, listener.Bind(&handler{a, handle}))
+}
+
+// period divides a time by -shrink, down to a quarter of a second.
+func (r *rig) period(d time.Duration) time.Duration {
+	return max(d/time.Duration(r.Shrink), 250*time.Millisecond)
 }
 
 // rate records how many times a second work does its n things.
@@ -134,6 +148,11 @@ func (r *rig) sendEach(to message.Destination, n int, numbered func(i int) *mess
 // drain handles a backlog of n, and sends each body on to forward unless that is
 // zero. It returns when Redis has seen the last acknowledgement.
 func (r *rig) drain(from, forward message.Destination, concurrency, n int) {
+	r.drainTo(0, from, forward, concurrency, n)
+}
+
+// drainTo is drain for a queue in which some messages stay.
+func (r *rig) drainTo(left int, from, forward message.Destination, concurrency, n int) {
 	seen := newCounter(n)
 	stop := r.listen(r.client, listener.Activation{Destination: from, Concurrency: concurrency}, func(ctx context.Context, d *delivery) (err error) {
 		seen.add(1)
@@ -143,7 +162,7 @@ func (r *rig) drain(from, forward message.Destination, concurrency, n int) {
 		return err
 	})
 	seen.wait()
-	r.awaitDepth(from, "", 0)
+	r.awaitDepth(from, "", left)
 	stop()
 	seen.check()
 }

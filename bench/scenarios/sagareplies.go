@@ -26,6 +26,12 @@ func (r *rig) newSQLite() *tx.Database {
 	return db
 }
 
+func repliesOnPostgres(r *rig, few int) {
+	r.manyReplies(r.newPostgres(r.startPostgres()).Database, few)
+}
+
+func repliesOnSQLite(r *rig, few int) { r.manyReplies(r.newSQLite(), few) }
+
 // manyReplies compares an instance that waits for few replies with one that waits for ten times as many.
 // Each sends all its Asks as it starts, numbered from 1, and adds up the numbers that a handler sends back.
 // The clock runs from the send of the start until the instance's end can be read.

@@ -2,7 +2,6 @@ package scenarios
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 	"time"
 
@@ -14,15 +13,6 @@ import (
 	"github.com/eilbote/eilbote/tx"
 	"github.com/eilbote/eilbote/tx/postgres"
 )
-
-// Sagas returns the scenarios for sagas, with their sizes divided by shrink.
-func Sagas(server *servers.Postgres, shrink int) []Scenario {
-	return []Scenario{
-		{fmt.Sprintf("sagas: three steps, %d processes", 3000/shrink), threeSteps(server, 3000/shrink)},
-		{"sagas: many replies, PostgreSQL", func(r *rig) { r.manyReplies(r.newPostgres(server).Database, 1000/shrink) }},
-		{"sagas: many replies, SQLite", func(r *rig) { r.manyReplies(r.newSQLite(), 1000/shrink) }},
-	}
-}
 
 // A process has three steps, each of which inserts one effect. The table has no unique key, so an
 // effect that happens twice shows in the count.
@@ -48,28 +38,25 @@ type order struct {
 // clock starts and which any number of processes could share, with one transaction for each step.
 // "DBOS direct" has no backlog: its caller runs the workflow, and the clock includes storing its start.
 // "saga with Asks" does more than the others: two of its steps could be in other services.
-func threeSteps(server *servers.Postgres, n int) func(*rig) {
+func threeSteps(r *rig, n int) {
 	shapes := []struct {
 		name string
 		run  func(r *rig, db database, metric string, n int)
 	}{{"saga", chainedSaga}, {"DBOS queue", queuedWorkflows}, {"saga with Asks", askingSaga}, {"DBOS direct", directWorkflows}}
-	round := 0
-	return func(r *rig) {
-		for i := range shapes {
-			shape := shapes[(round+i)%len(shapes)] // each round begins with another
-			Scenario{run: func(own *rig) {
-				db := own.newPostgres(server)
-				must(db.ExecContext(ctx, createEffects))
-				shape.run(own, db, shape.name+"/s", n)
-				checkEffects(db.Database, n)
-				r.metrics[shape.name+"/s"] = own.metrics[shape.name+"/s"]
-			}}.Run(r.admin)
-		}
-		round++
-		for _, ours := range []string{"saga", "saga with Asks"} {
-			for _, theirs := range []string{"DBOS queue", "DBOS direct"} {
-				r.metrics[ours+", × "+theirs] = r.metrics[ours+"/s"] / r.metrics[theirs+"/s"]
-			}
+	server := r.startPostgres()
+	for i := range shapes {
+		shape := shapes[(r.Round+i)%len(shapes)] // each round begins with another
+		onRig(r.Options, func(own *rig) {
+			db := own.newPostgres(server)
+			must(db.ExecContext(ctx, createEffects))
+			shape.run(own, db, shape.name+"/s", n)
+			checkEffects(db.Database, n)
+			r.metrics[shape.name+"/s"] = own.metrics[shape.name+"/s"]
+		})
+	}
+	for _, ours := range []string{"saga", "saga with Asks"} {
+		for _, theirs := range []string{"DBOS queue", "DBOS direct"} {
+			r.metrics[ours+", × "+theirs] = r.metrics[ours+"/s"] / r.metrics[theirs+"/s"]
 		}
 	}
 }
@@ -85,6 +72,12 @@ func checkEffects(db *tx.Database, n int) {
 type database struct {
 	*tx.Database
 	url string
+}
+
+func (r *rig) startPostgres() *servers.Postgres {
+	server := must(servers.StartPostgres(ctx, servers.PostgresConfig{Fsync: true}))
+	r.cleanups = append(r.cleanups, server.Stop)
+	return server
 }
 
 func (r *rig) newPostgres(server *servers.Postgres) database {

@@ -39,7 +39,7 @@ func ServeAsWorker() bool {
 	r := new(rig)
 	stop := r.listen(r.open(broker.Config{URL: url}), listener.Activation{Destination: in, Concurrency: slowWorkers}, func(_ context.Context, d *delivery) error {
 		start := time.Now()
-		time.Sleep(time.Second)
+		time.Sleep(time.Duration(must(d.Properties.Int("ms"))) * time.Millisecond)
 		mu.Lock()
 		defer mu.Unlock()
 		tasks = append(tasks, task{d.Priority, start, time.Now()})
@@ -64,16 +64,23 @@ func (r *rig) startWorker() (stop func() []task) {
 	}
 }
 
+func (r *rig) awaitInFlight(n int64) {
+	for start := time.Now(); must(r.client.Admin().Depth(ctx, in, "")).InFlight < n; time.Sleep(time.Millisecond) {
+		if time.Since(start) > time.Minute {
+			panic("the workers were never all busy")
+		}
+	}
+}
+
 // slowHandlers gives two processes of four workers a backlog of 1 s tasks, and sends
 // an urgent one while all are busy.
 func slowHandlers(r *rig) {
 	const n = 24
-	r.sendAll(in, n-1)
+	takes := message.WithProperty("ms", r.period(time.Second).Milliseconds())
+	r.sendEach(in, n-1, func(int) *message.Message { return must(message.New(body, takes)) })
 	stopA, stopB := r.startWorker(), r.startWorker()
-	for must(r.client.Admin().Depth(ctx, in, "")).InFlight < 2*slowWorkers {
-		time.Sleep(time.Millisecond)
-	}
-	must(r.client.Send(ctx, in, body, message.WithPriority(urgent)))
+	r.awaitInFlight(2 * slowWorkers)
+	must(r.client.Send(ctx, in, body, takes, message.WithPriority(urgent)))
 	r.awaitDepth(in, "", 0)
 	a, b := stopA(), stopB()
 	expect("tasks", len(a)+len(b), n)

@@ -22,11 +22,6 @@ const (
 	sourceKills    = 3
 )
 
-// Sources returns the scenario for sources, with its size divided by shrink.
-func Sources(shrink int) []Scenario {
-	return []Scenario{{"source: Watermill's entries through kills", func(r *rig) { r.killSource(100_000 / shrink) }}}
-}
-
 // ServeAsSource reports false unless this process is one of killSource's. That is a service
 // with no handler, and gets its source from the environment.
 func ServeAsSource() bool {
@@ -39,7 +34,7 @@ func ServeAsSource() bool {
 
 // killSource has a service move n entries into a queue, and kills it after each quarter. The
 // clock includes each start of the service.
-func (r *rig) killSource(n int) {
+func killSource(r *rig, n int) {
 	publisher := must(redisstream.NewPublisher(redisstream.PublisherConfig{Client: r.admin}, nil))
 	for i := range n {
 		m := watermill.NewMessage(strconv.Itoa(i), body)

@@ -6,18 +6,8 @@ import (
 	"strings"
 
 	"github.com/eilbote/eilbote/bench/harness"
-	"github.com/eilbote/eilbote/internal/servers"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/tx"
-	"github.com/eilbote/eilbote/tx/postgres"
-)
-
-// The names of the SQL scenarios.
-const (
-	InsertAlone = "insert alone"
-	SQLHandler  = "SQL handler"
-	SQLBatches  = "SQL batch handler"
-	River       = "River"
 )
 
 const (
@@ -26,26 +16,14 @@ const (
 	insertBill  = "INSERT INTO bills (body) VALUES ($1)"
 )
 
-// SQL returns the scenarios that each store bills in a new database.
-func SQL(server *servers.Postgres) []Scenario {
-	scenario := func(name string, n int, run func(r *rig, db *tx.Database, url string, n int)) Scenario {
-		return Scenario{name, func(r *rig) {
-			url := must(server.NewDatabase(ctx))
-			db := must(postgres.Open(url))
-			r.cleanups = append(r.cleanups, func() { harness.Must(db.Close()) })
-			must(db.ExecContext(ctx, createTable))
-			run(r, db, url, n)
-			var bills int
-			harness.Must(db.QueryRowContext(ctx, "SELECT count(*) FROM bills").Scan(&bills))
-			expect("bills", bills, n)
-		}}
-	}
-	return []Scenario{
-		scenario(InsertAlone, 25_000, insertAlone),
-		scenario(SQLHandler, 12_000, sqlHandler),
-		scenario(SQLBatches, 60_000, sqlBatches),
-		scenario(River, 5000, riverWorker),
-	}
+// bills has run store n bills in a new database.
+func bills(n int, run func(r *rig, db *tx.Database, url string, n int)) func(*rig) {
+	return sized(n, func(r *rig, n int) {
+		db := r.newPostgres(r.startPostgres())
+		must(db.ExecContext(ctx, createTable))
+		run(r, db.Database, db.url, n)
+		expect("bills", count(db.Database, "bills"), n)
+	})
 }
 
 // warm opens the pool's connections, so that no scenario is charged for that.

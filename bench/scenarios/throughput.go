@@ -3,7 +3,6 @@ package scenarios
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -18,23 +17,6 @@ import (
 	"github.com/eilbote/eilbote/message"
 )
 
-// All are the scenarios that need Redis only.
-var All = []Scenario{
-	{"topic, 1 subscription", topic(1, 40_000)},
-	{"topic, 10 subscriptions", topic(10, 8_000)},
-	{"topic, 100 subscriptions", topic(100, 800)},
-	{"16 KiB bodies", bodies(16<<10, 5_000)},
-	{"1 MiB bodies", bodies(1<<20, 128)},
-	{"1,000 ordered groups", groups},
-	{"one goroutine", alone},
-	{"request and reply", requests},
-	{"1 ms of network delay", delayed},
-	{"tracing on", traced},
-	{"allocations", allocations},
-	{"slow handlers", slowHandlers},
-	{"delayed messages", lateness},
-}
-
 func (r *rig) sendRelayDrain(body []byte, n int) {
 	r.rate("send/s", n, func() { r.send(in, body, n) })
 	r.rate("relay/s", n, func() { r.drain(in, out, harness.Concurrency, n) })
@@ -44,6 +26,7 @@ func (r *rig) sendRelayDrain(body []byte, n int) {
 
 func topic(subscriptions, n int) func(*rig) {
 	return func(r *rig) {
+		n := r.Size(n)
 		t, seen := message.Topic("t"), newCounter(subscriptions*n)
 		endpoints := make([]listener.Endpoint, subscriptions)
 		for i := range endpoints {
@@ -69,11 +52,12 @@ func topic(subscriptions, n int) func(*rig) {
 }
 
 func bodies(size, n int) func(*rig) {
-	return func(r *rig) { r.sendRelayDrain(make([]byte, size), n) }
+	return func(r *rig) { r.sendRelayDrain(make([]byte, size), r.Size(n)) }
 }
 
 func groups(r *rig) {
-	const count, each = 1000, 20
+	const each = 20
+	count := r.Size(1000)
 	r.rate("send/s", count*each, func() {
 		parallel(harness.Concurrency, count, func(g int) {
 			for i := range each {
@@ -97,14 +81,14 @@ func groups(r *rig) {
 }
 
 func alone(r *rig) {
-	const few, many = 3000, 100_000
+	few, many := r.Size(3000), r.Size(100_000)
 	r.rate("send/s", few, func() { parallel(1, few, func(int) { must(r.client.Send(ctx, out, body)) }) })
 	r.rate("SendAll/s", many, func() { r.sendAll(in, many) })
 	r.rate("drain/s", many, func() { r.drain(in, message.Destination{}, 1, many) })
 }
 
 func requests(r *rig) {
-	const few, many = 1000, 15_000
+	few, many := r.Size(1000), r.Size(15_000)
 	responder := r.open(broker.Config{})
 	r.listen(responder, listener.Activation{Destination: in, Concurrency: harness.Concurrency}, func(ctx context.Context, d *delivery) error {
 		return responder.Reply(ctx, d.Header, d.Body)
@@ -134,7 +118,7 @@ func delayed(r *rig) {
 	proxy := r.proxy()
 	proxy.Delay(time.Millisecond)
 	r.client = r.open(broker.Config{URL: "redis://" + proxy.Addr()})
-	r.sendRelayDrain(body, 25_000)
+	r.sendRelayDrain(body, r.Size(25_000))
 }
 
 // traced samples every span and exports it to nowhere.
@@ -142,19 +126,5 @@ func traced(r *rig) {
 	provider := trace.NewTracerProvider(trace.WithBatcher(tracetest.NewNoopExporter(), trace.WithBlocking()))
 	r.cleanups = append(r.cleanups, func() { harness.Must(provider.Shutdown(ctx)) })
 	r.client = r.open(broker.Config{TracerProvider: provider})
-	r.sendRelayDrain(body, 30_000)
-}
-
-func allocations(r *rig) {
-	const n = 30_000
-	count := func(name string, work func()) {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		work()
-		runtime.ReadMemStats(&after)
-		r.metrics[name] = float64(after.Mallocs-before.Mallocs) / n
-	}
-	count("per send", func() { r.send(in, body, n) })
-	count("per relay", func() { r.drain(in, out, harness.Concurrency, n) })
-	count("per drain", func() { r.drain(out, message.Destination{}, harness.Concurrency, n) })
+	r.sendRelayDrain(body, r.Size(30_000))
 }

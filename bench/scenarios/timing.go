@@ -15,7 +15,7 @@ import (
 // lateness measures how long after its delivery time a message is handled, with
 // its sender gone by then.
 func lateness(r *rig) {
-	const n = 100
+	n := r.Size(100)
 	late, seen := make([]time.Duration, n), newCounter(n)
 	r.listen(r.client, listener.Activation{Destination: in}, func(_ context.Context, d *delivery) error {
 		late[must(d.Properties.Int("i"))] = time.Since(d.DeliveryTime)
@@ -33,10 +33,11 @@ func lateness(r *rig) {
 	r.metrics["late, p50 ms"], r.metrics["late, most ms"] = percentile(late, 50), percentile(late, 100)
 }
 
-// Idle counts the round trips of a client with one listener, at a proxy, once
+// idle counts the round trips of a client with one listener, at a proxy, once
 // traffic has ended.
-var Idle = Scenario{"idle", func(r *rig) {
-	const n, window = 4 * harness.Concurrency, 10 * time.Second
+func idle(r *rig) {
+	const n = 4 * harness.Concurrency
+	window := r.period(idlePeriod)
 	proxy, seen := r.proxy(), newCounter(n)
 	r.client = r.open(broker.Config{URL: "redis://" + proxy.Addr()})
 	r.listen(r.client, listener.Activation{Destination: in, Concurrency: harness.Concurrency}, func(context.Context, *delivery) error {
@@ -50,4 +51,4 @@ var Idle = Scenario{"idle", func(r *rig) {
 	before := proxy.RoundTrips()
 	time.Sleep(window)
 	r.metrics["round trips/s"] = float64(proxy.RoundTrips()-before) / window.Seconds()
-}}
+}

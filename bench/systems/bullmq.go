@@ -5,16 +5,18 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 
 	"github.com/eilbote/eilbote/bench/harness"
+	"github.com/eilbote/eilbote/internal/servers"
 )
 
-// BullMQ is the name of the peer that runs in Node.js.
-const BullMQ = "bullmq-1x64-autopipe"
-
-// InstallBullMQ installs the peer's packages, unless they are there.
-func InstallBullMQ() error {
+// installBullMQ installs the peer's packages, unless they are there.
+func installBullMQ() error {
+	if _, err := exec.LookPath("npm"); err != nil {
+		return fmt.Errorf("%w: BullMQ needs Node.js and npm", servers.ErrMissing)
+	}
 	if _, err := os.Stat("bullmq/node_modules/bullmq"); err == nil {
 		return nil
 	}
@@ -26,13 +28,19 @@ func InstallBullMQ() error {
 	return nil
 }
 
-// RunBullMQ runs the named workloads on an empty Redis.
-func RunBullMQ(addr string, workloads ...string) harness.Metrics {
-	cmd := exec.CommandContext(ctx, "node", "bench.mjs", addr, "1", strings.Join(workloads, ","), "6000")
-	cmd.Dir, cmd.Env, cmd.Stderr = "bullmq", append(os.Environ(), "AUTOPIPE=1"), os.Stderr
-	out, err := cmd.Output()
-	harness.Must(err)
-	var result struct{ Metrics harness.Metrics }
-	harness.Must(json.Unmarshal(out, &result))
-	return result.Metrics
+// bullMQ runs the workloads in Node.js.
+func bullMQ(start func() harness.Server, n int) func(harness.Options) harness.Metrics {
+	return func(o harness.Options) harness.Metrics {
+		harness.Must(installBullMQ())
+		server := start()
+		defer server.Stop()
+		cmd := exec.CommandContext(ctx, "node", "bench.mjs", server.Addr, "1",
+			strings.Join(o.Workloads, ","), strconv.Itoa(o.Size(n)), strconv.Itoa(o.Size(harness.Paced)))
+		cmd.Dir, cmd.Env, cmd.Stderr = "bullmq", append(os.Environ(), "AUTOPIPE=1"), os.Stderr
+		out, err := cmd.Output()
+		harness.Must(err)
+		var result struct{ Metrics harness.Metrics }
+		harness.Must(json.Unmarshal(out, &result))
+		return result.Metrics
+	}
 }

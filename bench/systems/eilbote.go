@@ -13,8 +13,13 @@ import (
 // eilbote has its default settings, except for the concurrency that all share.
 type eilbote struct{ client *broker.Client }
 
-func openEilbote(addr string) (harness.System, error) {
-	client, err := broker.Open(ctx, broker.Config{URL: "redis://" + addr, Logger: slog.New(slog.DiscardHandler)})
+func openEilbote(server harness.Server) (harness.System, error) {
+	return openClient(broker.Config{URL: "redis://" + server.Addr})
+}
+
+func openClient(config broker.Config) (harness.System, error) {
+	config.Logger = slog.New(slog.DiscardHandler)
+	client, err := broker.Open(ctx, config)
 	return eilbote{client}, err
 }
 
