@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	listPage   = 500
-	detailRows = 200
+	listPage     = 500
+	detailRows   = 200
+	mostOutcomes = 50
 )
 
 // answer takes an admin.SagaQuestion, and returns an admin.SagaAnswer.
@@ -27,6 +28,8 @@ func (r *Runner[S]) answer(ctx context.Context, request []byte) []byte {
 	case err != nil:
 	case q.List != nil:
 		a, err = r.list(ctx, *q.List)
+	case q.Tally:
+		a.Tally, err = r.tally(ctx)
 	case q.Show != "":
 		a.Detail, err = r.detail(ctx, q.Show)
 	case q.End != "":
@@ -56,7 +59,7 @@ func timeOf(ms int64) time.Time {
 }
 
 func (r *Runner[S]) list(ctx context.Context, f admin.SagaFilter) (admin.SagaAnswer, error) {
-	filter := sagastore.Filter{Outcome: f.Outcome, Running: f.Running, Stuck: f.Stuck, After: f.After}
+	filter := sagastore.Filter{Outcome: f.Outcome, Running: f.Running, Stuck: f.Stuck, After: f.After, ByUrgency: f.ByUrgency, Skip: max(0, f.Skip)}
 	if f.OlderThan > 0 {
 		filter.StartedBefore = r.now() - f.OlderThan.Milliseconds()
 	}
@@ -66,6 +69,23 @@ func (r *Runner[S]) list(ctx context.Context, f admin.SagaFilter) (admin.SagaAns
 		a.Instances = append(a.Instances, admin.SagaInstance{Key: i.Key, Outcome: i.Outcome, Started: timeOf(i.Started), Changed: timeOf(i.Changed), Stuck: i.Stuck})
 	}
 	return a, err
+}
+
+func (r *Runner[S]) tally(ctx context.Context) (*admin.SagaTally, error) {
+	outcomes, total, err := r.store.Outcomes(ctx, 1+mostOutcomes)
+	if err != nil {
+		return nil, err
+	}
+	t := &admin.SagaTally{Ended: total, Outcomes: map[string]int64{}}
+	for _, o := range outcomes {
+		if o.Name == "" {
+			t.Running, t.Ended = o.Count, total-o.Count
+		} else if len(t.Outcomes) < mostOutcomes {
+			t.Outcomes[o.Name] = o.Count
+		}
+	}
+	t.Stuck, _, err = r.store.Stuck(ctx, r.now())
+	return t, err
 }
 
 func (r *Runner[S]) detail(ctx context.Context, key string) (*admin.SagaDetail, error) {

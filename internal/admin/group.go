@@ -27,6 +27,28 @@ func (a *Admin) SetGroupPaused(ctx context.Context, d message.Destination, subsc
 	return a.changeGroup(ctx, d, subscription, group, store.PauseGroup(paused), feature)
 }
 
+// UnpauseGroup undoes a group's pause. If a death holds the group, it stays held.
+func (a *Admin) UnpauseGroup(ctx context.Context, d message.Destination, subscription, group string) error {
+	return a.changeGroup(ctx, d, subscription, group, store.UnpauseGroup(), "")
+}
+
+// ErrNotHolder is why ReleaseGroup refuses.
+var ErrNotHolder = errors.New("does not hold the group")
+
+// ReleaseGroup lets a group go on without the dead message that holds it, and leaves a pause alone.
+// It fails with ErrNotHolder unless that message has the given ID, so a repeat releases no later hold.
+func (a *Admin) ReleaseGroup(ctx context.Context, d message.Destination, subscription, group, heldBy string) error {
+	rules, err := a.GroupRules(ctx, d, subscription)
+	if err != nil {
+		return err
+	}
+	holder, err := ulid.Parse(heldBy)
+	if err != nil || rules[group].HeldBy != heldBy {
+		return fmt.Errorf("the message %.100q %w %.100q: it may have been released, replayed or dropped", heldBy, ErrNotHolder, group)
+	}
+	return a.changeGroup(ctx, d, subscription, group, store.ReleaseGroup(holder), "")
+}
+
 // LimitGroup gives one group a rate in place of the listeners' GroupRate. A Limit of 0 lifts
 // it, and a negative one restores the listeners' own.
 func (a *Admin) LimitGroup(ctx context.Context, d message.Destination, subscription, group string, rate Rate) error {

@@ -74,13 +74,21 @@ func (g *Group) add(s *Stored) {
 	g.State, g.Head, g.Attempts, g.Until = state, strings.Clone(s.ID), s.Attempts, s.Due
 }
 
-func (g *Group) apply(rules GroupRules) {
+// Is reports whether the group is in a state. A held group may also be paused.
+func (g *Group) Is(state GroupState) bool {
+	return g.State == state || (state == GroupPaused && g.Paused)
+}
+
+// apply is told whether all messages have been added.
+func (g *Group) apply(rules GroupRules, complete bool) {
 	g.GroupRules = rules
 	switch {
 	case rules.HeldBy != "":
 		g.State, g.Until = GroupHeld, time.Time{}
 	case rules.Paused:
 		g.State, g.Until = GroupPaused, time.Time{}
+	case !complete && g.Head == "":
+		g.State, g.Until = "", time.Time{}
 	case g.Messages == 0:
 		g.State = GroupEmpty
 	case g.State == "": // its head has moved on during the scan
@@ -92,6 +100,17 @@ func (g *Group) apply(rules GroupRules) {
 // leads to them, so it reads every message, and tells progress the running count. Its memory grows
 // only with the groups. It is no snapshot: while messages move, a count may be off.
 func (a *Admin) Groups(ctx context.Context, d message.Destination, subscription string, progress func(int64)) ([]*Group, error) {
+	return a.GroupsWhile(ctx, d, subscription, func(read int64) bool {
+		if progress != nil {
+			progress(read)
+		}
+		return true
+	})
+}
+
+// GroupsWhile is Groups, but reads no further message once more has returned false for the running
+// count. Then it still has every group with rules. One whose head it has not come to may have no State.
+func (a *Admin) GroupsWhile(ctx context.Context, d message.Destination, subscription string, more func(int64) bool) ([]*Group, error) {
 	m, err := a.find(ctx, d, subscription)
 	if err != nil {
 		return nil, err
@@ -106,11 +125,12 @@ func (a *Admin) Groups(ctx context.Context, d message.Destination, subscription 
 		}
 		return g
 	}
-	err = m.skim(ctx, progress, func(s *Stored) bool {
+	complete := true
+	err = m.skim(ctx, func(read int64) { complete = more(read) }, func(s *Stored) bool {
 		if s.Group != "" {
 			group(s.Group).add(s)
 		}
-		return true
+		return complete
 	})
 	if err != nil {
 		return nil, err
@@ -123,7 +143,7 @@ func (a *Admin) Groups(ctx context.Context, d message.Destination, subscription 
 		group(name)
 	}
 	for _, g := range all {
-		g.apply(rules[g.Name])
+		g.apply(rules[g.Name], complete)
 	}
 	slices.SortFunc(all, func(x, y *Group) int {
 		return cmp.Or(cmp.Compare(y.Messages, x.Messages), x.Oldest.Compare(y.Oldest), strings.Compare(x.Name, y.Name))

@@ -21,27 +21,42 @@ const sagaPatience = 5 * time.Second
 // A SagaQuestion goes to a running instance of a saga's app, as JSON. So an operator needs no
 // access to its database. Other releases read these types too.
 type SagaQuestion struct {
-	// One of the three is set.
-	List *SagaFilter `json:"list,omitempty"`
-	Show string      `json:"show,omitempty"` // a key
-	End  string      `json:"end,omitempty"`  // likewise; ending an instance again changes no outcome
+	// One of the four is set.
+	List  *SagaFilter `json:"list,omitempty"`
+	Tally bool        `json:"tally,omitempty"`
+	Show  string      `json:"show,omitempty"` // a key
+	End   string      `json:"end,omitempty"`  // likewise; ending an instance again changes no outcome
 
 	Outcome string `json:"outcome,omitempty"` // for End
 }
 
-// A SagaFilter chooses a page of instances, in the order of their keys.
+// A SagaFilter chooses a page of instances, by default in the order of their keys.
 type SagaFilter struct {
 	Outcome   string        `json:"outcome,omitempty"`
 	Running   bool          `json:"running,omitempty"`
 	Stuck     bool          `json:"stuck,omitempty"`
 	OlderThan time.Duration `json:"olderThan,omitempty"` // since their start
 	After     string        `json:"after,omitempty"`     // the last key of the page before
+
+	// ByUrgency lists the stuck instances first, then those that run, the oldest first, and then
+	// those that have ended, the latest first. Its pages go by Skip, not After.
+	ByUrgency bool `json:"byUrgency,omitempty"`
+	Skip      int  `json:"skip,omitempty"`
+}
+
+// A SagaTally counts the instances of a saga that have not been pruned.
+type SagaTally struct {
+	Running  int64            `json:"running"`
+	Stuck    int64            `json:"stuck"` // running or ended
+	Ended    int64            `json:"ended"`
+	Outcomes map[string]int64 `json:"outcomes,omitempty"` // the 50 most frequent
 }
 
 // A SagaAnswer has a page of instances for List, and one in full for Show and End.
 type SagaAnswer struct {
 	Instances []SagaInstance `json:"instances,omitempty"`
 	More      bool           `json:"more,omitempty"` // another page follows
+	Tally     *SagaTally     `json:"tally,omitempty"`
 	Detail    *SagaDetail    `json:"detail,omitempty"`
 
 	Error    string `json:"error,omitempty"`

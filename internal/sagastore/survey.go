@@ -13,7 +13,15 @@ type Filter struct {
 	Stuck         bool
 	StartedBefore int64
 	After         string // a key
+
+	// ByUrgency replaces the order of keys: the stuck first, then those that run, the oldest first,
+	// and then those that have ended, the latest first.
+	ByUrgency bool
+	Skip      int
 }
+
+// began is when an instance started, or else when its row was made.
+const began = "CASE started_at WHEN 0 THEN changed_at ELSE started_at END"
 
 // A Summary is an Instance without its state and its progress.
 type Summary struct {
@@ -27,10 +35,10 @@ func (s *Store) stuckKeys() string {
 	return "SELECT saga_key FROM " + s.messages + ours + " AND stuck_at <= $3"
 }
 
-// List returns the first instances that a filter chooses, in the order of their keys.
+// List returns the first instances that a filter chooses.
 func (s *Store) List(ctx context.Context, f Filter, now int64, most int) ([]Summary, error) {
 	isStuck := "saga_key IN (" + s.stuckKeys() + ")"
-	statement := "SELECT saga_key, outcome, started_at, changed_at, " + isStuck + " FROM " + s.instances + ours + " AND saga_key > $4"
+	statement := "SELECT saga_key, outcome, started_at, changed_at, " + isStuck + " AS stuck FROM " + s.instances + ours + " AND saga_key > $4"
 	args := []any{now, asText(f.After)}
 	and := func(condition string, value any) {
 		args = append(args, value)
@@ -40,7 +48,7 @@ func (s *Store) List(ctx context.Context, f Filter, now int64, most int) ([]Summ
 		and("outcome =", asText(f.Outcome))
 	}
 	if f.StartedBefore != 0 {
-		and("CASE started_at WHEN 0 THEN changed_at ELSE started_at END <", f.StartedBefore)
+		and(began+" <", f.StartedBefore)
 	}
 	if f.Stuck {
 		statement += " AND " + isStuck
@@ -49,7 +57,29 @@ func (s *Store) List(ctx context.Context, f Filter, now int64, most int) ([]Summ
 		err = rows.Scan(&i.Key, &i.Outcome, &i.Started, &i.Changed, &i.Stuck)
 		return i, err
 	}
-	return query(ctx, s, scan, statement+" ORDER BY saga_key LIMIT "+strconv.Itoa(most), args...)
+	order := "saga_key"
+	if f.ByUrgency {
+		order = "stuck DESC, outcome <> '', CASE outcome WHEN '' THEN " + began + " ELSE -changed_at END, saga_key"
+	}
+	return query(ctx, s, scan, statement+" ORDER BY "+order+" LIMIT "+strconv.Itoa(most)+" OFFSET "+strconv.Itoa(f.Skip), args...)
+}
+
+// An Outcome counts the instances that have ended with one word, or without a Name those that have not ended.
+type Outcome struct {
+	Name  string
+	Count int64
+}
+
+// Outcomes returns the one without a name and then the most frequent, and how many instances there
+// are in all. It reads every instance.
+func (s *Store) Outcomes(ctx context.Context, most int) (outcomes []Outcome, total int64, err error) {
+	scan := func(rows *sql.Rows) (o Outcome, err error) {
+		err = rows.Scan(&o.Name, &o.Count, &total)
+		return o, err
+	}
+	outcomes, err = query(ctx, s, scan, "SELECT outcome, count(*), CAST(sum(count(*)) OVER () AS bigint) FROM "+s.instances+ours+
+		" GROUP BY outcome ORDER BY outcome <> '', count(*) DESC, outcome LIMIT "+strconv.Itoa(most))
+	return outcomes, total, err
 }
 
 // Stuck returns how many instances are stuck, and the row that has made one so for the longest.
