@@ -27,6 +27,7 @@ var errExited = errors.New("the handler ended its goroutine")
 type call struct {
 	*worker
 	batch     []*consume.Delivery
+	logged    telemetry.Delivery
 	caused    intent.Caused
 	scope     blame.Scope
 	tx        *txn.Tx // nil under NotSupported
@@ -43,8 +44,9 @@ func (w *worker) call(batch []*consume.Delivery, attempts []attempt) {
 		refs = append(refs, d.Ref())
 	}
 	destination, subscription := batch[0].Source()
-	ctx := telemetry.WithDelivery(batch[0].Context(), l.Name, attempts[0].message.ID)
-	ctx, c.op = l.container.client.Telemetry().Process(ctx, l.Name, destination, subscription, refs)
+	c.logged = telemetry.Delivery{Context: batch[0].Context(), Listener: l.Name, MessageID: attempts[0].message.ID}
+	var ctx context.Context
+	ctx, c.op = l.container.client.Telemetry().Process(&c.logged, l.Name, destination, subscription, refs)
 	if m := attempts[0].message; len(attempts) == 1 {
 		c.caused = intent.Caused{Context: ctx, Cause: intent.Cause{ID: m.ID, ConversationID: m.ConversationID}}
 		ctx = &c.caused

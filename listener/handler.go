@@ -68,6 +68,15 @@ type body struct {
 	of                    reflect.Type
 }
 
+// showsMessages reports whether the endpoint needs more of a message.Message than a Delivery copies.
+func (e *Endpoint) showsMessages() bool {
+	if e.batches || e.routes {
+		return true
+	}
+	t := e.bodies[0].of
+	return t.Kind() == reflect.Pointer && (t.Elem().Kind() == reflect.Pointer || t.Elem() == reflect.TypeFor[message.Message]())
+}
+
 // An attempt is one message of a call.
 type attempt struct {
 	message *message.Message

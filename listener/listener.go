@@ -22,6 +22,8 @@ type listener struct {
 	inbox     consume.Inbox // nil unless its transactions span the database
 	log       *slog.Logger
 	created   chan struct{}
+	// showsMessages is set if a message.Message may be needed after the next is decoded.
+	showsMessages bool
 
 	// Set while it is subscribed.
 	consumer     *consume.Consumer
@@ -92,6 +94,7 @@ func (l *listener) unsubscribe(ctx context.Context) {
 // start lets the handler hear of a new subscription before its first message.
 func (l *listener) start() {
 	c := l.container
+	l.showsMessages = l.endpoint.showsMessages() || len(c.interceptors) > 0 || c.client.Hooks().SeesReceives()
 	l.workers = make([]worker, l.Concurrency)
 	l.progress.last.Store(int64(sinceStart()))
 	c.watches.Go(func() { l.watch(c.fetching) })

@@ -10,6 +10,7 @@ import (
 	"github.com/eilbote/eilbote/internal/backoff"
 	"github.com/eilbote/eilbote/internal/engine/consume"
 	"github.com/eilbote/eilbote/internal/engine/excuse"
+	"github.com/eilbote/eilbote/internal/wire"
 )
 
 const (
@@ -28,6 +29,11 @@ type worker struct {
 	exit atomic.Pointer[func()]
 	// pending is what the worker has taken and has yet to run.
 	pending parts
+
+	// These save a lone message its allocations.
+	taken    [1]*consume.Delivery
+	attempts [1]attempt
+	envelope wire.Envelope // only if no code of the user's sees the message itself
 
 	// What the progress watch reads.
 	since   atomic.Int64 // when it took its messages, by sinceStart; 0 while it has none
@@ -67,7 +73,7 @@ func (w *worker) awaitClearance() bool {
 func (w *worker) gather() ([]*consume.Delivery, error) {
 	ctx := w.container.fetching
 	if !w.endpoint.batches {
-		return w.consumer.Take(ctx, make([]*consume.Delivery, 0, 1))
+		return w.consumer.Take(ctx, w.taken[:0])
 	}
 	w.gathering.Lock()
 	defer w.gathering.Unlock()
@@ -103,6 +109,7 @@ func (w *worker) process(batch []*consume.Delivery) {
 		w.progress.noteReturn(started+took, took, w.overrun.Load())
 		w.since.Store(0)
 		w.first.Store(nil)
+		w.taken[0], w.attempts[0], w.envelope = nil, attempt{}, wire.Envelope{}
 		w.overrun.Store(false)
 		w.busy.Add(-1)
 	}()
@@ -233,7 +240,7 @@ func (w *worker) runAlone(d *consume.Delivery) {
 
 // run calls the handler with those deliveries that are fit for it.
 func (w *worker) run(batch []*consume.Delivery) {
-	attempts, fit := make([]attempt, 0, len(batch)), batch[:0]
+	attempts, fit := slices.Grow(w.attempts[:0], len(batch)), batch[:0]
 	for _, d := range batch {
 		if a, ok := w.screen(d); ok {
 			attempts, fit = append(attempts, a), append(fit, d)
@@ -249,7 +256,12 @@ func (w *worker) screen(d *consume.Delivery) (attempt, bool) {
 	if d.IsSettled() {
 		return attempt{}, false
 	}
-	m, unfit := w.policy.Screen(d.Context(), d, w.inbox)
+	into := &w.envelope
+	if w.showsMessages {
+		into = new(wire.Envelope)
+	}
+	*into = wire.Envelope{}
+	m, unfit := w.policy.ScreenInto(d.Context(), into, d, w.inbox)
 	if m == nil {
 		consume.Settle(unfit)
 		return attempt{}, false

@@ -80,7 +80,11 @@ type Message struct {
 //
 // Options apply in order, so the last of a kind wins.
 func New(body any, options ...Option) (*Message, error) {
-	m := &Message{Header: Header{Priority: defaultPriority}}
+	return new(Message).build(body, options) // small enough to inline, so that a send keeps its message on the stack
+}
+
+func (m *Message) build(body any, options []Option) (*Message, error) {
+	m.Priority = defaultPriority
 	source, forwarding := body.(forwardable)
 	if forwarding {
 		if err := m.forward(source); err != nil {

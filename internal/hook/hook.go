@@ -76,6 +76,9 @@ func (c *Chain) Send(ctx context.Context, to message.Destination, m *message.Mes
 // SeesSends reports whether there is a send hook.
 func (c *Chain) SeesSends() bool { return len(c.send) > 0 }
 
+// SeesReceives reports whether any hook has a Receive.
+func (c *Chain) SeesReceives() bool { return len(c.receive) > 0 }
+
 // Receive turns a message that nobody else has from its stored form into its clear one.
 func (c *Chain) Receive(ctx context.Context, m *message.Message) error {
 	for _, s := range c.receive {

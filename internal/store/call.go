@@ -29,6 +29,8 @@ type Settle struct {
 	// a mailbox that has a journal comes back with the mailbox among Outcome.Journaled.
 	Result    Result
 	Journaled bool
+
+	size int // the call points at it, which saves an allocation
 }
 
 // AtOnce is the Return of an entry that does not wait.
@@ -166,7 +168,7 @@ func (c *Call) Begin(u Unit) {
 	}
 }
 
-// Settle adds the end of an entry to the unit.
+// Settle adds the end of an entry to the unit. It must stay as it is until the call is made.
 func (c *Call) Settle(s *Settle) {
 	e, marks := s.Entry, s.Entry.Marks
 	if s.Return != 0 {
@@ -186,9 +188,10 @@ func (c *Call) Settle(s *Settle) {
 		d.high = e.ID
 	}
 	c.shape = append(append(c.shape, ' '), d.number...)
-	c.operands = append(c.operands, &e.ID, len(e.Data))
+	s.size = len(e.Data)
+	c.operands = append(c.operands, &e.ID, &s.size)
 	if key.rich {
-		c.operands = append(c.operands, marks.encode(), s.Return)
+		c.operands = append(c.operands, marks.encode(), &s.Return)
 	}
 	if key.stopsGroup {
 		c.operands = append(c.operands, s.Holder)

@@ -63,7 +63,7 @@ func (m Marks) encode() string {
 	if m.isPlain() {
 		return ""
 	}
-	b := make([]byte, 0, 56)
+	b := make([]byte, 0, 80)
 	for _, n := range []int64{int64(m.Priority), int64(m.Deliveries), int64(m.Attempts), int64(m.Losses), m.Expires} {
 		b = append(strconv.AppendInt(b, n, 10), ' ')
 	}
@@ -76,7 +76,7 @@ func (m Marks) encode() string {
 	if len(b) == bare {
 		b = append(b, '-')
 	}
-	return string(b) + " " + m.Group
+	return string(append(append(b, ' '), m.Group...))
 }
 
 func newEntry(lane, id, data, marks string) Entry {
@@ -87,7 +87,11 @@ func newEntry(lane, id, data, marks string) Entry {
 	if marks == "" {
 		return e
 	}
-	if f := strings.Split(marks, " "); len(f) == 7 && len(f[0]) == 1 {
+	f := make([]string, 0, 7)
+	for field := range strings.SplitSeq(marks, " ") {
+		f = append(f, field)
+	}
+	if len(f) == 7 && len(f[0]) == 1 {
 		e.Marks = Marks{
 			Priority: int(number(f[0])), Deliveries: int(number(f[1])), Attempts: int(number(f[2])),
 			Losses: int(number(f[3])), Expires: number(f[4]), Group: f[6],

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -41,12 +42,18 @@ func TestOnlyAServerThatCannotServeRefuses(t *testing.T) {
 
 func TestAMalformedStreamReadIsAnError(t *testing.T) {
 	t.Parallel()
-	stream := func(items any) any { return []any{[]any{"key:4", items}} }
-	for _, value := range []any{
-		"text", []any{[]any{"key:4"}}, stream("text"), stream([]any{[]any{"1-0"}}), stream([]any{[]any{"1-0", []any{"m", int64(1)}}}),
-	} {
-		read := redis.NewCmd(t.Context())
-		read.SetVal(value)
-		require.ErrorIs(t, new(reader).readEntries(&Fetch{}, read, []string{"key:4"}, 1), errMalformed, "%#v", value)
+	read := func(lines string) ([]Entry, error) {
+		var f Fetch
+		err := new(reader).readEntries(&f, streamReply{rest: strings.ReplaceAll(lines, " ", "\r\n")}, 1)
+		return f.Entries, err
+	}
+	for _, stream := range []string{"*1 *2 $5 key:4 ", "%1 $5 key:4 "} {
+		entries, err := read(stream + "*1 *2 $3 1-0 *2 $1 m $4 a b ")
+		require.NoError(t, err)
+		require.Equal(t, []Entry{{Lane: "4", ID: "1-0", Data: "a\r\nb", Marks: Marks{Priority: 4}}}, entries)
+		for _, wrong := range []string{"", "$4 text ", "*1 *1 $3 1-0 ", "*1 *2 $3 1-0 *2 $1 m :1 ", "*1 *2 $99 1-0 ", "*-1 ", "*0 *0 "} {
+			_, err := read(stream + wrong)
+			require.ErrorIs(t, err, errMalformed, wrong)
+		}
 	}
 }

@@ -82,7 +82,7 @@ func checkTake(t *testing.T, r *rig) {
 	require.Equal(t, []string{"c"}, bodies(f.Entries))
 	require.Equal(t, Fetch{Entries: f.Entries, Due: forever, Dry: true, Tried: 1}, f)
 
-	f, err = read.Read(r.ctx, 1, "4")
+	f, err = read.Read(r.ctx, 1, "4", nil)
 	require.NoError(t, err)
 	require.Equal(t, []string{"b"}, bodies(f.Entries))
 	require.EqualValues(t, forever, f.Due)
@@ -96,7 +96,7 @@ func checkTake(t *testing.T, r *rig) {
 	require.NoError(t, r.Leave(r.ctx, member, nil))
 	_, err = expect(r, takeScript, "gone", take)
 	require.ErrorIs(t, err, ErrGone)
-	_, err = read.Read(r.ctx, 1, "4")
+	_, err = read.Read(r.ctx, 1, "4", nil)
 	require.ErrorIs(t, err, ErrGone)
 }
 

@@ -1,9 +1,10 @@
 package store
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"net"
 	"slices"
@@ -18,6 +19,7 @@ const (
 	blockFor    = 2 * time.Second
 	readTimeout = blockFor + 3*time.Second
 	fetchBytes  = 8_000_000 // about the most that one read returns
+	keptBytes   = 16 << 10  // the most that an idle reader keeps of its buffer
 	chosenLane  = "t"       // where entries that a selector chose are pending
 )
 
@@ -69,7 +71,8 @@ type Reader interface {
 	// bodies out of Lua. Without a floor it reads all lanes, and waits a while if
 	// they are empty. It does not heed the gate, but reports it. If Selectors is
 	// out of date, it reports the gate as Limited.
-	Read(ctx context.Context, n int, floor string) (Fetch, error)
+	// The entries are appended to into.
+	Read(ctx context.Context, n int, floor string, into []Entry) (Fetch, error)
 	// Await waits a while for the bell, and reports whether it rang.
 	Await(ctx context.Context) (bool, error)
 	// Scan returns the entries after each given lane's cursor without leasing them,
@@ -90,7 +93,10 @@ type reader struct {
 	big       int64    // the size to assume of an entry: see lua/lib/sizes.lua
 	mix       string   // a token that changes with selectors
 	selectors []string
-	scratch   reply // reused, so that a read does not allocate one
+
+	// These are reused from read to read.
+	scratch reply
+	raw     bytes.Buffer
 }
 
 // NewReader returns the reader of a member that has joined.
@@ -169,7 +175,7 @@ func (r *reader) Lanes() []string { return r.lanes }
 
 func (r *reader) Selectors() []string { return r.selectors }
 
-func (r *reader) Read(ctx context.Context, n int, floor string) (Fetch, error) {
+func (r *reader) Read(ctx context.Context, n int, floor string, into []Entry) (Fetch, error) {
 	n = r.fits(n)
 	keys := r.keys
 	if i := slices.Index(r.lanes, floor); i >= 0 {
@@ -180,7 +186,8 @@ func (r *reader) Read(ctx context.Context, n int, floor string) (Fetch, error) {
 	_ = pipe.Process(ctx, read)
 	state := pipe.HMGet(ctx, r.member.key(), "lanes", "big", "due", "gate", "mix", "timer")
 	_, _ = pipe.Exec(ctx) // each command keeps its error
-	if err := errors.Join(r.readError(ctx, read.Err()), r.readError(ctx, state.Err())); err != nil {
+	streams, err := r.received(read)
+	if err := errors.Join(r.readError(ctx, err), r.readError(ctx, state.Err())); err != nil {
 		return Fetch{}, err
 	}
 	fields := r.scratch.open("HMGET", state.Val())
@@ -190,14 +197,14 @@ func (r *reader) Read(ctx context.Context, n int, floor string) (Fetch, error) {
 		return Fetch{}, err
 	}
 	r.learn(lanes, number(big))
-	f := Fetch{Due: Sooner(number(due), number(timer)), Gate: Gate(gate)}
+	f := Fetch{Entries: into, Due: Sooner(number(due), number(timer)), Gate: Gate(gate)}
 	if mix != r.mix && f.Gate == Open {
 		f.Gate = Limited // some of the entries may be for other consumers
 	}
 	if len(r.lanes) == 0 {
 		return Fetch{}, ErrGone
 	}
-	if err := r.readEntries(&f, read, keys, n); err != nil {
+	if err := r.readEntries(&f, streams, n); err != nil {
 		return Fetch{}, err
 	}
 	f.Dry = f.Floor == ""
@@ -207,12 +214,18 @@ func (r *reader) Read(ctx context.Context, n int, floor string) (Fetch, error) {
 func (r *reader) Await(ctx context.Context) (bool, error) {
 	read := r.readGroup(ctx, 1, true, nil)
 	_ = r.node.Process(ctx, read)
-	return read.Err() == nil, r.readError(ctx, read.Err())
+	streams, err := r.received(read)
+	if err != nil {
+		return false, r.readError(ctx, err)
+	}
+	var f Fetch
+	err = r.readEntries(&f, streams, 1)
+	return f.Rang, err
 }
 
 // readGroup builds an XREADGROUP whose first stream is the member's bell. A member
 // that was expelled has no bell, so its read fails before it leases anything.
-func (r *reader) readGroup(ctx context.Context, n int, block bool, keys []string) *redis.Cmd {
+func (r *reader) readGroup(ctx context.Context, n int, block bool, keys []string) *redis.RawWriteToCmd {
 	args := append(make([]any, 0, 11+2*len(keys)), "XREADGROUP", "GROUP", group, &r.member.Name, "COUNT", n)
 	if block {
 		args = append(args, "BLOCK", blockFor.Milliseconds())
@@ -224,7 +237,7 @@ func (r *reader) readGroup(ctx context.Context, n int, block bool, keys []string
 	for range len(keys) + 1 {
 		args = append(args, ">")
 	}
-	return redis.NewCmd(ctx, args...)
+	return redis.NewRawWriteToCmd(ctx, &r.raw, args...)
 }
 
 func (r *reader) Scan(ctx context.Context, cursors map[string]string) ([]Entry, int, error) {
@@ -236,76 +249,53 @@ func (r *reader) Scan(ctx context.Context, cursors map[string]string) ([]Entry, 
 	for _, lane := range lanes {
 		args = append(args, cursors[lane])
 	}
-	read := redis.NewCmd(ctx, args...)
+	read := redis.NewRawWriteToCmd(ctx, &r.raw, args...)
 	_ = r.node.Process(ctx, read)
-	if err := r.readError(ctx, read.Err()); err != nil {
-		return nil, page, err
+	streams, err := r.received(read)
+	if err != nil {
+		return nil, page, r.readError(ctx, err)
 	}
 	var f Fetch
-	err := r.readEntries(&f, read, r.keys, page)
+	err = r.readEntries(&f, streams, page)
 	return f.Entries, page, err
 }
 
 func (r *reader) fits(n int) int { return max(1, min(n, int(fetchBytes/(r.big+1)))) }
 
-// readEntries sets f's Entries, Floor and Rang from the reply to XREAD or XREADGROUP.
-// go-redis's own decoding would allocate a map for each entry.
-func (r *reader) readEntries(f *Fetch, read *redis.Cmd, keys []string, count int) error {
-	all := r.scratch.open("a stream read", nil)
-	var streams map[any]any
-	switch value := read.Val().(type) {
-	case nil: // there was nothing to read
-	case map[any]any:
-		streams = value
-	case []any: // RESP2, and miniredis
-		streams = map[any]any{}
-		pairs := reply{values: value, root: all}
-		for pairs.more() {
-			pair := pairs.list()
-			key := pair.text()
-			streams[key] = next[any](pair)
-		}
-	default:
-		all.spoil(fmt.Sprintf("it is %T, not a list", value))
+// received returns what a read has written to r.raw, or its failure.
+func (r *reader) received(read *redis.RawWriteToCmd) (streamReply, error) {
+	reply := streamReply{rest: r.raw.String()}
+	r.raw.Reset()
+	if r.raw.Cap() > keptBytes && r.raw.Cap() > 4*len(reply.rest) {
+		r.raw = bytes.Buffer{}
 	}
-	for _, key := range keys {
-		items, ok := streams[key].([]any)
-		if !ok && streams[key] != nil {
-			all.spoil("a stream's entries are not a list")
-		}
-		lane := key[strings.LastIndexByte(key, ':')+1:]
-		if f.Floor == "" && len(items) >= count {
-			f.Floor = lane
-		}
-		f.Entries = slices.Grow(f.Entries, len(items))
-		list := reply{values: items, root: all}
-		for list.more() {
-			item := list.list()
-			id := item.text()
-			data, marks := fieldsOf(item.list())
-			f.Entries = append(f.Entries, newEntry(lane, id, data, marks))
-		}
-	}
-	bell, _ := streams[r.bell].([]any)
-	f.Rang = len(bell) > 0
-	return all.end()
+	return reply, cmp.Or(read.Err(), reply.refusal())
 }
 
-// fieldsOf returns an entry's message and marks. The fields of an entry that is
-// not ours become its message.
-func fieldsOf(fields *reply) (data, marks string) {
-	if f := fields.values; (len(f) == 2 && f[0] == "m") || (len(f) == 4 && f[0] == "m" && f[2] == "x") {
-		_, data = fields.text(), fields.text()
-		if fields.more() {
-			_, marks = fields.text(), fields.text()
+// readEntries sets f's Entries, Floor and Rang.
+func (r *reader) readEntries(f *Fetch, reply streamReply, count int) error {
+	reply.streams(func(key string, entries int) {
+		if key == r.bell {
+			f.Rang = entries > 0
+			for range entries {
+				reply.entry()
+			}
+			return
 		}
-		return data, marks
-	}
-	var all []string
-	for fields.more() {
-		all = append(all, fields.text())
-	}
-	return strings.Join(all, "\n"), ""
+		lane := key[strings.LastIndexByte(key, ':')+1:]
+		if i := slices.Index(r.lanes, lane); i >= 0 {
+			lane = r.lanes[i] // this one keeps no reply in memory
+		}
+		if entries >= count && (f.Floor == "" || slices.Index(r.lanes, lane) < slices.Index(r.lanes, f.Floor)) {
+			f.Floor = lane
+		}
+		f.Entries = slices.Grow(f.Entries, entries)
+		for range entries {
+			id, data, marks := reply.entry()
+			f.Entries = append(f.Entries, newEntry(lane, id, data, marks))
+		}
+	})
+	return reply.end()
 }
 
 func (r *reader) readError(ctx context.Context, err error) error {

@@ -26,7 +26,7 @@ func (r *rig) readDirectly(read Reader) int {
 	r.t.Helper()
 	_, err := read.Take(r.ctx, 0, false)
 	require.NoError(r.t, err)
-	f, err := read.Read(r.ctx, 100, "4")
+	f, err := read.Read(r.ctx, 100, "4", nil)
 	require.NoError(r.t, err)
 	return len(f.Entries)
 }

@@ -10,23 +10,19 @@ import (
 
 type deliveryKey struct{}
 
-// A delivery is context and value in one, which saves an allocation.
-type delivery struct {
+// A Delivery is the context of a handler's run, for Logger. Embed it in something that is
+// on the heap anyway, and it costs no allocation.
+type Delivery struct {
 	context.Context
-	listener, messageID string
+	Listener, MessageID string
 }
 
-func (d *delivery) Value(key any) any {
+// Value implements context.Context.
+func (d *Delivery) Value(key any) any {
 	if _, ok := key.(deliveryKey); ok {
 		return d
 	}
 	return d.Context.Value(key)
-}
-
-// WithDelivery marks ctx as that of a handler's run, for Logger. The message
-// ID is empty for a batch.
-func WithDelivery(ctx context.Context, listener, messageID string) context.Context {
-	return &delivery{ctx, listener, messageID}
 }
 
 // Logger returns a logger that writes to l, and adds listener, message_id,
@@ -110,10 +106,10 @@ func (h *logHandler) then(step func(slog.Handler) slog.Handler) slog.Handler {
 
 func identity(ctx context.Context) []slog.Attr {
 	var ids []slog.Attr
-	if d, ok := ctx.Value(deliveryKey{}).(*delivery); ok {
-		ids = append(ids, slog.String("listener", d.listener))
-		if d.messageID != "" {
-			ids = append(ids, slog.String("message_id", d.messageID))
+	if d, ok := ctx.Value(deliveryKey{}).(*Delivery); ok {
+		ids = append(ids, slog.String("listener", d.Listener))
+		if d.MessageID != "" {
+			ids = append(ids, slog.String("message_id", d.MessageID))
 		}
 	}
 	if sc := trace.SpanContextFromContext(ctx); sc.IsValid() {

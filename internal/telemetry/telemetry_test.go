@@ -221,7 +221,7 @@ func TestLogsCarryEachIDOnceAtTheTopLevel(t *testing.T) {
 	var out bytes.Buffer
 	log := telemetry.Logger(telemetry.Logger(slog.New(slog.NewTextHandler(&out, nil))))
 	ctx := trace.ContextWithSpanContext(t.Context(), trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{2}}))
-	ctx = telemetry.WithDelivery(ctx, "L", "m1")
+	ctx = &telemetry.Delivery{Context: ctx, Listener: "L", MessageID: "m1"}
 	const ids = "trace_id=01000000000000000000000000000000 span_id=0200000000000000"
 
 	log.InfoContext(ctx, "plain")
@@ -232,8 +232,6 @@ func TestLogsCarryEachIDOnceAtTheTopLevel(t *testing.T) {
 	require.Contains(t, out.String(), "msg=grouped a=1 listener=L message_id=m1 "+ids+" g.b=2 g.c=3\n")
 	require.Contains(t, out.String(), "msg=own listener=own message_id=own "+ids+"\n")
 	require.Contains(t, out.String(), "msg=outside\n")
-
-	require.InDelta(t, 1, testing.AllocsPerRun(100, func() { ctx = telemetry.WithDelivery(context.Background(), "L", "m1") }), 0)
 }
 
 func BenchmarkSendAndProcess(b *testing.B) {

@@ -20,7 +20,7 @@ const fixedLength = 2 + len(ulid.ULID{})
 
 var errDamaged = fmt.Errorf("%w: the stored header is damaged, or Eilbote did not write it", message.ErrMalformed)
 
-// Decode fills an empty envelope from its stored form. The body is a copy. A
+// Decode fills an empty envelope from its stored form, with which it shares no memory. A
 // failure wraps message.ErrMalformed.
 func (e *Envelope) Decode(data string) error {
 	body, err := e.decodeHeader(data)
@@ -48,6 +48,9 @@ func IDOf(data string) string { return KeyOf(data[:min(len(data), fixedLength)])
 // BinaryID returns the bytes of a stored message's ID, which sort as the ID does.
 func BinaryID(data string) string { return data[min(len(data), 2):min(len(data), fixedLength)] }
 
+// IsDeadCopy reports whether a stored message is a dead copy.
+func IsDeadCopy(data string) bool { return len(data) > fixedLength && data[fixedLength] == tagDeadID }
+
 // KeyOf returns the Key of a stored message, or "" if head is not the start of one.
 // The first 64 bytes suffice.
 func KeyOf(head string) string {
@@ -72,33 +75,58 @@ func (e *Envelope) decodeHeader(data string) (body string, err error) {
 	}
 	e.Priority = int(data[1])
 	copy(e.ULID[:], data[2:])
-	e.ID = e.ULID.String()
+	// The header's texts share one allocation, so that keeping one of them does not keep the body.
+	length := fieldsLength(data[fixedLength:])
+	var texts strings.Builder
+	texts.Grow(length + 2*ulid.EncodedSize)
+	texts.WriteString(data[fixedLength : fixedLength+length])
+	fields, tail := texts.String(), data[fixedLength+length:]
+	e.ID = idText(&texts, e.ULID)
 	e.Timestamp = time.UnixMilli(int64(e.ULID.Time()))
 	e.DeliveryTime = e.Timestamp
 
-	for rest := data[fixedLength:]; rest != ""; {
-		if rest[0] == tagEnd {
-			e.ConversationID = cmp.Or(e.ConversationID, e.CausationID, e.ID)
-			return rest[1:], nil
-		}
-		value, after, ok := cutCounted(rest[1:])
-		if !ok {
-			break
-		}
-		switch err := e.decodeField(rest[0], value); {
+	for rest := fields; rest != ""; {
+		value, after, _ := cutCounted(rest[1:]) // fieldsLength has checked it
+		switch err := e.decodeField(rest[0], value, &texts); {
+		case err == nil:
 		case errors.Is(err, errUnknownField):
 			e.unknown = append(e.unknown, rest[:len(rest)-len(after)]...)
-		case err != nil:
+		default:
 			return "", err
 		}
 		rest = after
 	}
-	return "", errDamaged
+	if tail == "" || tail[0] != tagEnd {
+		return "", errDamaged
+	}
+	e.ConversationID = cmp.Or(e.ConversationID, e.CausationID, e.ID)
+	return tail[1:], nil
+}
+
+// fieldsLength returns how many bytes the whole fields at the start of data have.
+func fieldsLength(data string) int {
+	rest := data
+	for rest != "" && rest[0] != tagEnd {
+		_, after, ok := cutCounted(rest[1:])
+		if !ok {
+			break
+		}
+		rest = after
+	}
+	return len(data) - len(rest)
+}
+
+// idText returns an ID as text, which it adds to texts.
+func idText(texts *strings.Builder, id ulid.ULID) string {
+	var text [ulid.EncodedSize]byte
+	_ = id.MarshalTextTo(text[:]) // the size is right
+	texts.Write(text[:])
+	return texts.String()[texts.Len()-len(text):]
 }
 
 var errUnknownField = errors.New("unknown field")
 
-func (e *Envelope) decodeField(tag byte, value string) error {
+func (e *Envelope) decodeField(tag byte, value string, texts *strings.Builder) error {
 	ok := true
 	switch tag {
 	case tagDeadID:
@@ -144,9 +172,9 @@ func (e *Envelope) decodeField(tag byte, value string) error {
 	case tagPending:
 		intent.Of(&e.Message).Timer, ok = decodePending(e.Timer, value)
 	case tagConversation:
-		e.ConversationID, ok = decodeID(value)
+		e.ConversationID, ok = decodeID(value, texts)
 	case tagCausation:
-		e.CausationID, ok = decodeID(value)
+		e.CausationID, ok = decodeID(value, texts)
 	case tagBaggage:
 		e.Baggage = value
 	default:
@@ -190,10 +218,10 @@ func cutCounted(data string) (value, rest string, ok bool) {
 	return data[n : n+int(length)], data[n+int(length):], true
 }
 
-func decodeID(value string) (string, bool) {
+func decodeID(value string, texts *strings.Builder) (string, bool) {
 	var id ulid.ULID
 	copy(id[:], value)
-	return id.String(), len(value) == len(id)
+	return idText(texts, id), len(value) == len(id)
 }
 
 func decodeNumber(value string) (int64, bool) {

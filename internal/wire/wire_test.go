@@ -2,6 +2,7 @@ package wire_test
 
 import (
 	"math"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -143,4 +144,25 @@ func FuzzDecode(f *testing.F) {
 		require.Equal(t, first.Body, second.Body)
 		require.Equal(t, first.Key(), wire.KeyOf(again))
 	})
+}
+
+func TestAHeaderKeepsNoBodyInMemory(t *testing.T) {
+	sent := wire.Envelope{Message: message.Message{
+		Header:     message.Header{CorrelationID: "order-17", Destination: message.Queue("orders")},
+		Properties: message.Properties{"customer": "c-4"}, Body: make([]byte, 1<<20),
+	}}
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before, kept := heap(), make([]message.Message, 100)
+	for i := range kept {
+		var e wire.Envelope
+		require.NoError(t, e.Decode(string(sent.Append(nil))))
+		kept[i] = message.Message{Header: e.Header, Properties: e.Properties}
+	}
+	require.Less(t, heap()-before, int64(5<<20))
+	require.Equal(t, "order-17", kept[99].CorrelationID)
 }

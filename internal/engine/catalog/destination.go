@@ -18,6 +18,8 @@ type Destination struct {
 	Temporary bool
 	binding   *Binding // nil if the configuration does not mention it
 
+	asQueue, asTopic string // what Target.String returns
+
 	partitions atomic.Pointer[[]*Partition] // by index, nil if not loaded; copied on write
 	used       atomic.Bool                  // since the last Broker.EvictUnused
 	sentTo     atomic.Bool
@@ -30,6 +32,7 @@ type Destination struct {
 
 func newDestination(b *Broker, name string) *Destination {
 	d := &Destination{Broker: b, Name: name, binding: b.bindings[name], Temporary: address.IsTemporary(name), loading: make(chan struct{}, 1)}
+	d.asQueue, d.asTopic = address.Kind(false)+":"+name, address.Kind(true)+":"+name
 	d.partitions.Store(new([]*Partition))
 	return d
 }

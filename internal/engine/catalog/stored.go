@@ -91,7 +91,11 @@ func (br *Broker) ParseTarget(text string) (Target, error) {
 // Decode decodes an entry that was stored on this broker, with its destinations
 // localized and the client's decoders attached.
 func (br *Broker) Decode(entry *store.Entry) (*wire.Envelope, error) {
-	e := new(wire.Envelope)
+	return br.DecodeInto(new(wire.Envelope), entry)
+}
+
+// DecodeInto is Decode into an empty envelope, which it returns.
+func (br *Broker) DecodeInto(e *wire.Envelope, entry *store.Entry) (*wire.Envelope, error) {
 	if err := e.Decode(entry.Data); err != nil {
 		return nil, err
 	}

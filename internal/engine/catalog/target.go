@@ -60,7 +60,12 @@ func (br *Broker) Target(name string, topic bool) Target {
 }
 
 // String returns kind:name, for messages to people.
-func (t Target) String() string { return address.Kind(t.Topic) + ":" + t.Name }
+func (t Target) String() string {
+	if t.Topic {
+		return t.asTopic
+	}
+	return t.asQueue
+}
 
 // Peek returns the first partition, even a stale one, without waiting through an
 // outage. It returns nil and no error if the broker does not answer within a second.

@@ -22,13 +22,8 @@ const (
 	CallBytes  = 4 << 20
 )
 
-const (
-	// batcherIdle is how long a batcher stays without work before it ends.
-	batcherIdle = time.Minute
-	// busyBatcher is the number of sends from which a second batcher pays: Redis runs one
-	// call while the senders of the other prepare their next messages.
-	busyBatcher = 32
-)
+// batcherIdle is how long a batcher stays without work before it ends.
+const batcherIdle = time.Minute
 
 // A batcherKey says which requests a batcher takes. Sends and settles have one each, so
 // that neither waits for the other. On a cluster each shard has its own batchers.
@@ -49,20 +44,27 @@ type batcher struct {
 	key       batcherKey
 	wake      task.Signal
 	load      atomic.Int32 // requests that are not finished
-	queue     []*Request   // guarded by committer.mu
+	slow      atomic.Bool  // see noteCall
+
+	// Guarded by committer.mu.
+	queue    []*Request
+	urgent   bool // a queued settle is not Patient
+	expected int  // the length of the queue at which the batcher stops lingering
 
 	// The rest belongs to the batcher's goroutine.
-	sender  store.Sender
-	call    store.Call
-	routed  []RoutedPut // the puts of the call
-	batch   []*Request  // the requests of the call
-	event   Event
-	idle    *time.Timer
-	crowded bool  // the last call had several requests
-	lastErr error // of the last call, if it failed
-	ceiling ceiling
-	failing time.Time // since when calls have failed while the broker answered
-	alerted bool
+	sender    store.Sender
+	call      store.Call
+	routed    []RoutedPut // the puts of the call
+	batch     []*Request  // the requests of the call
+	event     Event
+	idle      *time.Timer
+	lingering *time.Timer
+	pace      pace
+	crowded   bool  // the last call had several requests
+	lastErr   error // of the last call, if it failed
+	ceiling   ceiling
+	failing   time.Time // since when calls have failed while the broker answered
+	alerted   bool
 	// journaled has the shards whose settles carry their results. Redis tells at the first that does not.
 	journaled map[store.Shard]bool
 }
@@ -76,7 +78,7 @@ func newBatcher(c *Committer, key batcherKey) *batcher {
 
 // run makes calls until the batcher is idle or the client is closed.
 func (bt *batcher) run() {
-	bt.idle = time.NewTimer(batcherIdle)
+	bt.idle, bt.lingering = time.NewTimer(batcherIdle), time.NewTimer(0)
 	defer bt.idle.Stop()
 	defer bt.endAlert()
 	var requests []*Request
@@ -115,6 +117,7 @@ func (bt *batcher) collect(requests []*Request) ([]*Request, bool) {
 	if len(requests) == 0 {
 		select {
 		case <-bt.wake:
+			bt.linger()
 		case <-bt.idle.C:
 			unused = bt.call.Units == 0 // no call since the timer last fired
 			bt.call = store.Call{}
@@ -129,7 +132,7 @@ func (bt *batcher) collect(requests []*Request) ([]*Request, bool) {
 	defer bt.committer.mu.Unlock()
 	requests = append(requests, bt.queue...)
 	clear(bt.queue)
-	bt.queue = bt.queue[:0]
+	bt.queue, bt.urgent, bt.expected = bt.queue[:0], false, 0
 	if b.Catalog.Tasks.Context().Err() != nil || (unused && len(requests) == 0) {
 		delete(bt.committer.batchers, bt.key)
 		return requests, false
@@ -150,6 +153,7 @@ func (bt *batcher) flush(requests []*Request) ([]*Request, error) {
 		return rest, routeErr
 	}
 	bt.crowded = len(bt.batch) > 1
+	started := time.Now()
 	outcome, fate, err := bt.commit()
 	switch {
 	case err != nil:
@@ -163,6 +167,7 @@ func (bt *batcher) flush(requests []*Request) ([]*Request, error) {
 		bt.learnJournals(outcome.Journaled)
 		err = store.ErrStale
 	default:
+		bt.noteCall(started)
 		return bt.conclude(outcome, rest), nil
 	}
 	bt.watch(err)

@@ -99,7 +99,7 @@ func (c *Committer) submit(to *catalog.Partition, r *Request) {
 	}
 	c.mu.Lock()
 	bt := c.batchers[key]
-	if bt != nil && !key.settles && bt.load.Load() >= busyBatcher {
+	if bt != nil && !key.settles && bt.load.Load() >= busyBatcher && !bt.slow.Load() {
 		key.second = true
 		if other := c.batchers[key]; other == nil || other.load.Load() < bt.load.Load() {
 			bt = other
@@ -116,11 +116,9 @@ func (c *Committer) submit(to *catalog.Partition, r *Request) {
 		}
 		c.batchers[key] = bt
 	}
-	bt.load.Add(1)
-	bt.queue = append(bt.queue, r)
-	first := len(bt.queue) == 1
+	wake := bt.enqueue(r)
 	c.mu.Unlock()
-	if first {
+	if wake {
 		bt.wake.Raise()
 	}
 }

@@ -33,7 +33,7 @@ func (c *Committer) Prepare(ctx context.Context, to message.Destination, m *mess
 		t.Topic = p.Topic
 	}
 	if hooks := &c.catalog.Hooks; hooks.SeesSends() && intent.Of(m).IsSend() {
-		m, err = hooks.Send(ctx, t.Broker.Localize(t.Stored(t.Broker)), m)
+		m, err = hooks.Send(ctx, t.Broker.Localize(t.Stored(t.Broker)), new(*m)) // the copy keeps m off the heap
 		if err != nil {
 			return nil, err
 		}

@@ -16,6 +16,7 @@ type Unit struct {
 	// cannot be stored at once. If an earlier put cannot, the unit is refused.
 	ForwardFrom int
 	Marker      string // if set, a repeat of the unit has no effect
+	Patient     bool   // nothing waits for it, so it may wait a moment for others
 	Done        Done   // nil unless a consumer holds the entries
 
 	Err      error // the outcome, which the batcher sets

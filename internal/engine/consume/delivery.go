@@ -21,12 +21,13 @@ import (
 type Delivery struct {
 	entry    store.Entry
 	member   *member
-	envelope *wire.Envelope // as last decoded
+	envelope *wire.Envelope // as last decoded; see Policy.ScreenInto
 	serial   int64          // its place in the order of fetching
 	fetched  time.Time
 	started  atomic.Int64 // nanoseconds after fetched, when its taker last got it; 0 before that
 	claimed  atomic.Bool  // a Settlement has been submitted
 	doubt    atomic.Bool  // set by Doubt
+	limited  bool         // it was fetched under a limit
 
 	policy atomic.Pointer[Policy] // that screened it
 	saga   atomic.Pointer[dead.SagaInstance]
@@ -40,7 +41,7 @@ type Delivery struct {
 // Fresh returns the message, or nil if it is malformed or has expired. It is for a
 // taker that acknowledges whatever it gets, and so needs no Policy.
 func (d *Delivery) Fresh() *message.Message {
-	m, err := d.decode()
+	m, err := d.decode(new(wire.Envelope))
 	if err != nil || d.isExpired() {
 		return nil
 	}
@@ -49,8 +50,8 @@ func (d *Delivery) Fresh() *message.Message {
 
 // decode returns the message, afresh each time, so that no taker sees another's
 // edits. A failure wraps message.ErrMalformed.
-func (d *Delivery) decode() (*message.Message, error) {
-	e, err := d.member.broker.Decode(&d.entry)
+func (d *Delivery) decode(into *wire.Envelope) (*message.Message, error) {
+	e, err := d.member.broker.DecodeInto(into, &d.entry)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +112,7 @@ func (d *Delivery) isExpired() bool {
 
 // isDeadCopy reports whether the decoded message is in a dead queue, which it
 // never leaves by failing.
-func (d *Delivery) isDeadCopy() bool { return d.envelope != nil && d.envelope.IsDead() }
+func (d *Delivery) isDeadCopy() bool { return d.envelope != nil && wire.IsDeadCopy(d.entry.Data) }
 
 // MayHaveCommitted reports whether an earlier holder may have committed its SQL.
 func (d *Delivery) MayHaveCommitted() bool { return d.entry.InDoubt || d.doubt.Load() }

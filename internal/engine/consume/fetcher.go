@@ -31,6 +31,8 @@ type fetcher struct {
 	member *member
 	scan   *scan.Scan // if the consumer takes only some messages
 
+	entries []store.Entry // empty; reused by each direct read
+
 	gate     store.Gate
 	floor    string        // the most urgent lane that is known to have a backlog
 	caughtUp bool          // no lane has one
@@ -187,7 +189,7 @@ func (x *fetcher) read(ctx context.Context, s step) error {
 	reader := x.member.reader
 	lanes := reader.Lanes()
 	readAll := x.floor == "" || x.floor == lanes[len(lanes)-1]
-	fetch, err := reader.Read(ctx, s.count, x.floor)
+	fetch, err := reader.Read(ctx, s.count, x.floor, x.entries)
 	if err != nil {
 		return err
 	}
@@ -196,6 +198,8 @@ func (x *fetcher) read(ctx context.Context, s step) error {
 		x.floor, x.caughtUp = "", false // only a script clears the bell
 	}
 	x.conclude(&fetch, 0)
+	clear(fetch.Entries)
+	x.entries = fetch.Entries[:0]
 	if x.caughtUp && len(fetch.Entries) > 0 {
 		runtime.Gosched() // the handler is more urgent than the next wait
 	}

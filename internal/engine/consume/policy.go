@@ -14,6 +14,7 @@ import (
 	"github.com/eilbote/eilbote/internal/engine/dead"
 	"github.com/eilbote/eilbote/internal/engine/excuse"
 	"github.com/eilbote/eilbote/internal/store"
+	"github.com/eilbote/eilbote/internal/wire"
 	"github.com/eilbote/eilbote/message"
 )
 
@@ -60,6 +61,12 @@ type Inbox interface {
 // Screen returns the message, or else the way to end a delivery that nobody is to
 // see. The inbox is nil if the message will be handled without SQL.
 func (p *Policy) Screen(ctx context.Context, d *Delivery, inbox Inbox) (*message.Message, Settlement) {
+	return p.ScreenInto(ctx, new(wire.Envelope), d, inbox)
+}
+
+// ScreenInto is Screen with an empty envelope for the message. Once the caller uses that
+// for another, it must not call the delivery's Ref or Cause.
+func (p *Policy) ScreenInto(ctx context.Context, into *wire.Envelope, d *Delivery, inbox Inbox) (*message.Message, Settlement) {
 	d.policy.Store(p)
 	if !p.excuses.IsEmpty() {
 		p.excuses.Hold(d.Key())
@@ -67,7 +74,7 @@ func (p *Policy) Screen(ctx context.Context, d *Delivery, inbox Inbox) (*message
 	if !d.IsLeased() || (p.consumer.Listener != "" && p.consumer.paused.Load()) {
 		return nil, d.Release()
 	}
-	m, err := d.decode()
+	m, err := d.decode(into)
 	if err != nil {
 		return nil, d.DeadLetter(dead.Malformed, err, false)
 	}

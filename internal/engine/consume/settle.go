@@ -28,7 +28,10 @@ func (s Settlement) submit() { s.delivery.member.consumer.Committer.Submit(s.uni
 
 // unit returns a unit for the settlement alone. The caller adds s.settle to it.
 func (s Settlement) unit() commit.Unit {
-	return commit.Unit{Puts: s.death.Puts(), Death: s.death, Home: s.delivery.member.partition, Done: (*loneOutcome)(s.delivery)}
+	d := s.delivery
+	// The next message of a group waits for this one, as does any under a global concurrency.
+	patient := s.settle.Return == 0 && s.death == nil && d.entry.Group == "" && !d.limited
+	return commit.Unit{Puts: s.death.Puts(), Death: s.death, Home: d.member.partition, Done: (*loneOutcome)(d), Patient: patient}
 }
 
 // Commit submits acknowledgements and sends as one atomic step. The deliveries must
@@ -43,7 +46,9 @@ func Commit(settlements []Settlement, sends []*commit.Outgoing) error {
 	}
 	m := settlements[0].delivery.member
 	if len(settlements) == 1 {
-		m.consumer.Committer.Submit(commit.Unit{Puts: sends, Home: m.partition, Done: (*loneOutcome)(settlements[0].delivery)}, settlements[0].settle)
+		u := settlements[0].unit()
+		u.Puts, u.Patient = sends, u.Patient && len(sends) == 0
+		m.consumer.Committer.Submit(u, settlements[0].settle)
 		return nil
 	}
 	u, outcome := together(settlements, sends)

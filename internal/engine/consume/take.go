@@ -197,7 +197,7 @@ func (c *Consumer) accept(m *member, fetch *store.Fetch, reserved int) {
 	for i := range deliveries {
 		d := &deliveries[i]
 		c.serial++
-		d.entry, d.member, d.serial, d.fetched = fetch.Entries[i], m, c.serial, now
+		d.entry, d.member, d.serial, d.fetched, d.limited = fetch.Entries[i], m, c.serial, now, c.gated
 		m.hold(d)
 		c.buffer.Push(d, d.entry.Priority, d.entry.Returned)
 	}

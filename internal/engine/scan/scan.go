@@ -6,6 +6,7 @@ package scan
 import (
 	"cmp"
 	"context"
+	"strings"
 
 	"github.com/eilbote/eilbote/internal/store"
 	"github.com/eilbote/eilbote/internal/wire"
@@ -75,6 +76,7 @@ func (s *Scan) look(ctx context.Context) (chosen []store.Entry, unfinished bool,
 		}
 	}
 	for _, e := range entries {
+		e.ID = strings.Clone(e.ID) // or it would keep the whole page in memory
 		s.cursors[e.Lane] = e.ID
 		seen[e.Lane]++
 		// An entry that cannot be read matches, so that someone takes it to the dead queue.
