@@ -21,7 +21,7 @@ var (
 
 // print writes Markdown, with the headings and tables of docs/performance.md.
 func (r *results) print(w io.Writer) {
-	fmt.Fprintf(w, "%s on %s/%s, %d cores. Figures are medians of up to %d rounds, with their range.\n",
+	fmt.Fprintf(w, "%s on %s/%s, %d cores. Rounds: %d. A figure is their median, with their range.\n",
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), r.rounds)
 	fmt.Fprintln(w, "One without a range is of one round: slow subjects run in the first one or three only, unless -repeat is given.")
 	if r.shrink > 1 {
@@ -112,6 +112,7 @@ func (r *results) cluster() string {
 		sizing.addText(label, number(redis), number(load*1e6/redis), number(math.Ceil(redis/load)), number(math.Ceil(each("client_us"))))
 	}
 	for _, setup := range setups {
+		size(string(setup)+", one server", setup.Name(systems.Eilbote))
 		for _, partitions := range systems.Partitions {
 			name, label := setup.OnCluster(partitions).Name(systems.Eilbote), fmt.Sprintf("%s, %d partitions", setup, partitions)
 			rates.add(label, r.all(name, "send/s", "drain/s", "relay/s")...)

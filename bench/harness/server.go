@@ -86,6 +86,7 @@ func SumFields(info string, keys ...string) (sum float64) {
 func (s Server) flush() float64 {
 	admin := redis.NewClient(&redis.Options{Addr: s.Addr, ReadTimeout: time.Minute})
 	defer admin.Close()
+	Must(admin.ConfigSet(ctx, "latency-tracking", "no").Err()) // or the first use of a command allocates its histogram
 	p := admin.TxPipeline()
 	full := p.Info(ctx, "memory")
 	p.Do(ctx, "FLUSHDB", "SYNC")

@@ -2,9 +2,13 @@ package systems
 
 import (
 	"fmt"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/eilbote/eilbote/bench/harness"
 	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/internal/connect"
 	"github.com/eilbote/eilbote/internal/servers"
 )
 
@@ -28,15 +32,17 @@ func openPartitioned(partitions int) func(harness.Server) (harness.System, error
 
 // evenName numbers a queue so that each shard gets as many of its partitions, which are placed by a hash of the name.
 func evenName(cluster *servers.Cluster, queue string, partitions int) string {
+	node := redis.NewClient(&redis.Options{Addr: cluster.Nodes[0].Addr()})
+	defer node.Close()
+	shards, err := node.ClusterSlots(ctx).Result()
+	harness.Must(err)
 	for number := range 1000 {
-		name, counts, most := fmt.Sprint(queue, number), map[*servers.Redis]int{}, 0
+		name, counts := fmt.Sprint(queue, number), make([]int, len(shards))
 		for i := range partitions {
-			shard, err := cluster.Master(ctx, fmt.Sprintf("{%s:%d}", name, i))
-			harness.Must(err)
-			counts[shard]++
-			most = max(most, counts[shard])
+			slot := connect.Slot(fmt.Sprintf("{%s:%d}", name, i))
+			counts[slices.IndexFunc(shards, func(s redis.ClusterSlot) bool { return s.Start <= slot && slot <= s.End })]++
 		}
-		if most*len(cluster.Nodes) == partitions {
+		if slices.Min(counts) == slices.Max(counts) {
 			return name
 		}
 	}
