@@ -20,9 +20,10 @@ import (
 // lines reads JSON Lines, up to the first that is bad. It takes UTF-8, or UTF-16
 // with a byte-order mark, with any line ends and with blank lines.
 type lines struct {
-	scanner *bufio.Scanner
-	most    int64
-	afterCR bool
+	scanner  *bufio.Scanner
+	most     int64
+	afterCR  bool
+	searched int // how many bytes of an unfinished line are known to hold no line end
 
 	number int   // the number of the last line read
 	values int   // how many values were yielded
@@ -42,27 +43,23 @@ func newLines(r io.Reader, maxBody int64) *lines {
 	return l
 }
 
-// split ends a line at LF, CRLF or CR.
+// split ends a line at LF, CRLF or CR. It gets a long line again after each read, and searches only what is new.
 func (l *lines) split(data []byte, atEOF bool) (advance int, token []byte, err error) {
 	var start int
 	if l.afterCR && len(data) > 0 && data[0] == '\n' {
 		start = 1
 	}
-	end := bytes.IndexByte(data[start:], '\n')
-	if end < 0 {
-		end = len(data) - start
-	}
-	if cr := bytes.IndexByte(data[start:start+end], '\r'); cr >= 0 {
-		end = cr
-	}
-	end += start
-	switch {
-	case end < len(data):
+	from := max(start, l.searched)
+	found := bytes.IndexAny(data[from:], "\r\n")
+	l.searched = 0
+	switch end := from + found; {
+	case found >= 0:
 		l.afterCR = data[end] == '\r'
 		return end + 1, data[start:end], nil
-	case atEOF && end > start:
-		return end, data[start:], nil
+	case atEOF && len(data) > start:
+		return len(data), data[start:], nil
 	default:
+		l.searched = len(data)
 		return 0, nil, nil
 	}
 }
