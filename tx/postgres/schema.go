@@ -49,12 +49,29 @@ var schema = tables.Schema{
 		UNION ALL
 		SELECT relname || ' is unlogged', format('run ALTER TABLE %I.%I SET LOGGED', nspname, relname)
 		FROM (` + visibleTables + `) AS visible WHERE relpersistence = 'u'`,
+	ServerRun:              serverRun,
+	LastOutboxID:           lastOutboxID,
+	OutboxWriters:          outboxWriters,
 	IsDenied:               isDenied,
 	Texts:                  "SELECT unnest(string_to_array(%s, ','))",
 	Among:                  "= ANY ((SELECT string_to_array(%s, ',')::bigint[])::bigint[])", // without the SELECT, each row parses the list
 	IsStatementTimeout:     func(err error) bool { return sqlState(err) == "57014" },
 	ExtendStatementTimeout: "SET LOCAL statement_timeout = '30s'",
 }
+
+const serverRun = "CASE WHEN pg_is_in_recovery() THEN '' ELSE date_part('epoch', pg_postmaster_start_time())::text END"
+
+const lastOutboxID = `(SELECT CASE WHEN has_sequence_privilege(ids, 'SELECT, USAGE') AND NOT pg_is_in_recovery() THEN pg_sequence_last_value(ids) END
+	FROM CAST(pg_get_serial_sequence(%s, 'id') AS regclass) AS ids)`
+
+// outboxWriters cannot tell for a prepared transaction, which has changed its name, nor for a
+// sequence with a cache, from which a session may draw an old ID at any time.
+const outboxWriters = `SELECT CASE WHEN pid IS NULL THEN '' ELSE virtualtransaction END FROM pg_locks
+	WHERE relation = %[1]s::regclass AND mode = 'RowExclusiveLock'
+		AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+	UNION ALL
+	SELECT '' WHERE $1 <> ` + serverRun + `
+		OR NOT EXISTS (SELECT FROM pg_sequence WHERE seqrelid = pg_get_serial_sequence(%[1]s, 'id')::regclass AND seqcache = 1)`
 
 // visibleTables selects those of our tables that the search path leads to. It reads
 // the catalog itself, because a session's cache may lag behind another's migration.

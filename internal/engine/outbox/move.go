@@ -24,6 +24,12 @@ type parcel struct {
 // its deadline before it reads, so a relay that is frozen and resumes writes nothing after
 // the markers are gone.
 func (rel *Relay) move(ctx context.Context, target string) (int, error) {
+	if err := rel.knownOutage(target); err != nil {
+		return 0, err
+	}
+	if err := rel.reads.acquire(ctx); err != nil {
+		return 0, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, 2*catalog.DefaultOutageTimeout)
 	defer cancel()
 	deadlines := map[*catalog.Broker]int64{}
@@ -31,6 +37,7 @@ func (rel *Relay) move(ctx context.Context, target string) (int, error) {
 		deadlines[b] = b.Store.Clock.Millis() + b.Catalog.OutageTimeout.Milliseconds()
 	}
 	records, err := rel.outbox.Read(ctx, target)
+	rel.reads.release()
 	if err != nil || len(records) == 0 {
 		return 0, err
 	}

@@ -34,6 +34,8 @@ type Relay struct {
 
 	failedSurveys int // in a row
 	oversized     oversized
+	reads         semaphore
+	retries       semaphore
 
 	mu      sync.Mutex
 	workers map[string]*worker // by target
@@ -124,10 +126,14 @@ func (rel *Relay) subject() string { return "outbox " + rel.outbox.Name() }
 
 // drain moves a target's records until there are none.
 func (rel *Relay) drain(target string, w *worker) {
-	var failures int
+	var failures, unpaced int
 	var logged time.Time
 	for {
-		moved, err := rel.move(rel.tasks.Context(), target)
+		try := rel.move
+		if failures > unpaced {
+			try = rel.retry
+		}
+		moved, err := try(rel.tasks.Context(), target)
 		if rel.tasks.Context().Err() != nil {
 			return
 		}
@@ -140,7 +146,7 @@ func (rel *Relay) drain(target string, w *worker) {
 			return
 		}
 		if err == nil || moved > 0 {
-			failures = 0
+			failures, unpaced = 0, quickRetries
 		}
 		if err != nil {
 			failures++

@@ -42,6 +42,7 @@ func (rs *Relays) start(b *catalog.Broker, outbox Outbox, polls bool) *Relay {
 	rel := &Relay{
 		relays: rs, broker: b, outbox: outbox, polls: polls, log: b.Catalog.Logger.With("outbox", outbox.Name()),
 		tasks: task.NewGroup(), hurry: task.NewSignal(), workers: map[string]*worker{},
+		reads: make(semaphore, mostReads), retries: make(semaphore, 1),
 	}
 	rel.seen.Store(&survey{})
 	rs.mu.Lock()

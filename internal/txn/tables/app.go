@@ -50,7 +50,7 @@ func Open(ctx context.Context, client *engine.Client, app string, database Datab
 		return nil, err
 	}
 	a.inserts = newInboxInserts(t)
-	a.outbox = &sqlOutbox{tables: t, app: a.owner.name}
+	a.outbox = newSQLOutbox(t, a.owner.name)
 	a.checkUp(ctx)
 	return a, nil
 }

@@ -1,12 +1,14 @@
 package tables
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/eilbote/eilbote/internal/engine/commit"
@@ -20,11 +22,20 @@ const RowsPerInsert = 100
 // release would relay those as messages, and so must not find them.
 const timersSuffix = ":timers"
 
-// sqlOutbox implements outbox.Outbox on an app's rows in eilbote_outbox. It keeps no
-// cursor, because row IDs become visible out of order.
+// sqlOutbox implements outbox.Outbox on an app's rows in eilbote_outbox.
 type sqlOutbox struct {
-	tables *tables
-	app    string // an owner's name
+	tables  *tables
+	app     string // an owner's name
+	floors  atomic.Pointer[floors]
+	busiest busiestTargets
+	hasRows atomic.Bool  // as far as the last read or listing knows
+	checked atomic.Int64 // when the floors were last checked, in Unix nanoseconds
+}
+
+func newSQLOutbox(t *tables, app string) *sqlOutbox {
+	o := &sqlOutbox{tables: t, app: app}
+	o.floors.Store(new(floors))
+	return o
 }
 
 func (o *sqlOutbox) insert(ctx context.Context, into Execer, sends []*commit.Outgoing, now time.Time) error {
@@ -54,51 +65,63 @@ func (o *sqlOutbox) Name() string { return "sql:" + o.app }
 
 func (o *sqlOutbox) ID() string { return o.tables.schema.id + " " + o.app }
 
-func (o *sqlOutbox) Backlogs(ctx context.Context) (backlogs []store.OutboxBacklog, err error) {
-	query := "SELECT target, count(*), min(created_at) FROM " + o.tables.outbox + " WHERE app IN ($1, $2) GROUP BY target"
-	scan := func(rows *sql.Rows) error {
-		var b store.OutboxBacklog
-		var oldest int64
-		err := rows.Scan(&b.Target, &b.Length, &oldest)
-		b.Oldest = time.UnixMilli(oldest)
-		backlogs = append(backlogs, b)
-		return err
-	}
-	err = o.tables.retryOnTimeout(ctx, func(q Querier) error {
-		backlogs = nil
-		return o.tables.database.each(ctx, q, query, []any{o.app, o.app + timersSuffix}, scan)
-	})
-	return backlogs, err
-}
-
 // Read returns a target's oldest rows, up to 500 or about 4 MB. Timers and other sends
 // draw their IDs from one sequence, so they keep one order.
-//
-// Like among, it names ranges of the index. The table's size changes too fast for
-// its statistics, and with equalities alone PostgreSQL scans a target's whole backlog.
-func (o *sqlOutbox) Read(ctx context.Context, target string) (records []store.Record, err error) {
+func (o *sqlOutbox) Read(ctx context.Context, target string) ([]store.Record, error) {
+	f := o.floors.Load()
+	if f.claimSettle() {
+		f.settle(ctx, o.tables)
+	}
+	view := f.viewOf(target)
+	page, err := o.readAbove(ctx, target, view.of(target))
+	if err != nil || len(page.records) == 0 {
+		return nil, err
+	}
+	o.hasRows.Store(true)
+	if page.server == f.server {
+		f.noteRead(view, target, page.firstID, page.lastID)
+		return page.records, nil
+	}
+	o.floors.CompareAndSwap(f, &floors{server: page.server})
+	if view.of(target) > 0 {
+		page, err = o.readAbove(ctx, target, 0)
+	}
+	return page.records, err
+}
+
+// A page is the first rows of a target.
+type page struct {
+	records         []store.Record
+	firstID, lastID int64
+	server          string
+}
+
+// readAbove has to keep PostgreSQL on the index, although the table's size changes too fast for its
+// statistics. So it hides the inner limit from the planner, which then prefers the plan that starts soonest.
+func (o *sqlOutbox) readAbove(ctx context.Context, target string, floor int64) (p page, err error) {
 	first := func(app, prefix string) string {
 		return `SELECT * FROM (
 			SELECT id, '` + prefix + `' AS prefix, message FROM ` + o.tables.outbox + `
-			WHERE (app, target, id) > (` + app + `, $2, 0) AND (app, target, id) < (` + app + `, $2, 9223372036854775807)
-			ORDER BY app, target, id LIMIT 500
+			WHERE app = ` + app + ` AND target = $2 AND id > $4 ORDER BY id LIMIT (SELECT 500)
 		) AS part`
 	}
-	query := `SELECT prefix, id, message FROM (
+	query := `SELECT prefix, id, message, (SELECT ` + o.tables.serverRun() + `) FROM (
 		SELECT *, sum(length(message)) OVER (ORDER BY id) - length(message) AS bytes_before FROM (
 			` + first("$1", "") + ` UNION ALL ` + first("$3", store.TimerPosition) + ` ORDER BY id LIMIT 500
 		) AS first_rows
 	) AS sized WHERE bytes_before < 4000000 ORDER BY id`
-	err = o.tables.each(ctx, query, []any{o.app, target, o.app + timersSuffix}, func(rows *sql.Rows) error {
+	err = o.tables.each(ctx, query, []any{o.app, target, o.app + timersSuffix, floor}, func(rows *sql.Rows) error {
 		var r store.Record
 		var prefix string
-		err := rows.Scan(&prefix, &r.Position, &r.Data)
-		r.Position = prefix + r.Position
-		records = append(records, r)
+		err := rows.Scan(&prefix, &p.lastID, &r.Data, &p.server)
+		r.Position = prefix + strconv.FormatInt(p.lastID, 10)
+		p.records, p.firstID = append(p.records, r), cmp.Or(p.firstID, p.lastID)
 		return err
 	})
-	return records, err
+	return p, err
 }
+
+func (t *tables) serverRun() string { return cmp.Or(t.database.ServerRun, "''") }
 
 // A rowSet is some of a target's rows that have the same app, and so the same start of their positions.
 type rowSet struct {
@@ -132,6 +155,7 @@ func (o *sqlOutbox) Delete(ctx context.Context, target string, positions []strin
 			return err
 		}
 	}
+	o.busiest.count(target, len(positions))
 	return nil
 }
 

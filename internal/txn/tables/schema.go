@@ -40,6 +40,17 @@ type Schema struct {
 	// Texts selects the values of a comma-separated list, and Among tests a number
 	// for being in one. Each has a %s for the list.
 	Texts, Among string
+	// The next three are for a database whose reads meet deleted rows: see floors. Those with a %s
+	// get the outbox's name as a literal.
+	//
+	// ServerRun is an expression for a text that changes when the server restarts or is replaced.
+	// It is empty on a standby.
+	ServerRun string
+	// LastOutboxID is an expression for the last ID that was drawn, or for NULL if it cannot tell.
+	LastOutboxID string
+	// OutboxWriters selects a name for each transaction that may hold an ID and has not ended. It
+	// selects an empty name if it cannot tell, or if $1 is not the ServerRun.
+	OutboxWriters string
 	// IsStatementTimeout, if set, reports whether a statement ran into the server's time
 	// limit. ExtendStatementTimeout raises that limit for the rest of a transaction.
 	IsStatementTimeout     func(error) bool

@@ -61,9 +61,12 @@ func (s *survey) run(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, upkeepTimeout)
 	defer cancel()
 	a := s.app
-	firstRows, err := a.tables.firstOutboxRows(ctx)
+	firstRows, err := a.tables.firstOutboxRows(ctx, a.owner.name)
 	if err != nil {
 		return err
+	}
+	if a.outbox.hasRows.Load() {
+		firstRows[a.owner.name] = 0
 	}
 	if len(firstRows) == 0 && len(s.relays) == 0 {
 		s.forgetAllBut(nil)
@@ -97,13 +100,16 @@ func (s *survey) run(ctx context.Context) error {
 	return nil
 }
 
-// firstOutboxRows returns a number for each name that has rows. It stays
-// the same until a row is relayed or added.
-func (t *tables) firstOutboxRows(ctx context.Context) (map[string]int64, error) {
+// firstOutboxRows returns a number for each name but own that has rows. It stays the same until
+// a row is relayed or added. The query goes round own's part of the index, and its deleted rows.
+func (t *tables) firstOutboxRows(ctx context.Context, own string) (map[string]int64, error) {
 	ids := map[string]int64{}
-	query := "SELECT value, (SELECT id FROM " + t.outbox + " WHERE app = value ORDER BY app, target, id LIMIT 1) FROM (" +
-		distinct("app", t.outbox, "true") + ") AS names"
-	err := t.each(ctx, query, nil, func(rows *sql.Rows) error {
+	var parts []string
+	for _, condition := range []string{"app < $1", "app > $1 AND app < $2", "app > $2"} {
+		parts = append(parts, "SELECT value, (SELECT id FROM "+t.outbox+" WHERE app = value ORDER BY app, target, id LIMIT 1) FROM ("+
+			distinct("app", t.outbox, condition)+") AS names")
+	}
+	err := t.each(ctx, strings.Join(parts, " UNION ALL "), []any{own, own + timersSuffix}, func(rows *sql.Rows) error {
 		var name string
 		var id int64
 		err := rows.Scan(&name, &id)
@@ -119,7 +125,7 @@ func (s *survey) serve(ctx context.Context, name string) error {
 	a := s.app
 	if name != a.owner.name && s.relays[name] == nil {
 		a.client.Logger().Info("the app takes over the outbox rows of another name", "name", name)
-		s.relays[name] = a.client.StartRelay(&sqlOutbox{tables: a.tables, app: name})
+		s.relays[name] = a.client.StartRelay(newSQLOutbox(a.tables, name))
 	}
 	if !a.owner.registered {
 		return nil
@@ -180,7 +186,7 @@ func (s *survey) isPresent(ctx context.Context, name, namespace string) (bool, e
 
 func (s *survey) report(ctx context.Context, name, namespace string) error {
 	a := s.app
-	backlogs, err := (&sqlOutbox{tables: a.tables, app: name}).Backlogs(ctx)
+	backlogs, err := newSQLOutbox(a.tables, name).Backlogs(ctx)
 	if err != nil || len(backlogs) == 0 {
 		return err
 	}
