@@ -226,58 +226,6 @@ func (c *Cluster) replicaOf(ctx context.Context, master *Redis) (*Redis, error) 
 	return nil, errors.New("the master has no replica")
 }
 
-// MigrateSlot moves a hash slot to the next shard, one key at a time, so that clients meet ASK and TRYAGAIN.
-// It must not overlap with a failover.
-func (c *Cluster) MigrateSlot(ctx context.Context, slot int) error {
-	from, err := c.SlotMaster(ctx, slot)
-	if err != nil {
-		return err
-	}
-	masters := slices.DeleteFunc(slices.Clone(c.Nodes), func(r *Redis) bool { return r != from && r.isMaster(ctx) != nil })
-	to := masters[(slices.Index(masters, from)+1)%len(masters)]
-	setSlot := func(on *Redis, state string, other *Redis) error {
-		// A node may not have heard yet that the other one has become a master.
-		return await(ctx, "the slot's state to be "+state, func(ctx context.Context) error {
-			return on.Do(ctx, "cluster", "setslot", slot, state, c.ids[other]).Err()
-		})
-	}
-	if err := setSlot(to, "importing", from); err != nil {
-		return err
-	}
-	if err := setSlot(from, "migrating", to); err != nil {
-		return err
-	}
-	if err := moveKeys(ctx, slot, from, to); err != nil {
-		return err
-	}
-	if err := setSlot(to, "node", to); err != nil {
-		return err
-	}
-	if err := setSlot(from, "node", to); err != nil {
-		return err
-	}
-	_, err = c.SlotMaster(ctx, slot)
-	return err
-}
-
-func moveKeys(ctx context.Context, slot int, from, to *Redis) error {
-	for {
-		keys, err := from.Do(ctx, "cluster", "getkeysinslot", slot, 1).StringSlice()
-		if err != nil || len(keys) == 0 {
-			return err
-		}
-		migrate := []any{"migrate", loopback, to.port.String(), keys[0], 0, adminTimeout.Milliseconds(), "replace"}
-		if to.password != "" {
-			migrate = append(migrate, "auth", to.password)
-		}
-		// On a loaded machine a node may time out or say CLUSTERDOWN, and giving up would leave the slot split.
-		err = await(ctx, "the key "+keys[0]+" to move", func(ctx context.Context) error { return from.Do(ctx, migrate...).Err() })
-		if err != nil {
-			return err
-		}
-	}
-}
-
 // Stop kills all nodes and removes their files.
 func (c *Cluster) Stop() {
 	stopAll(c.Nodes)
