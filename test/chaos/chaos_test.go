@@ -34,6 +34,8 @@ func run(t *testing.T, c chaos.Config) chaos.Result {
 	require.Equal(t, c.Faults, result.Faults)
 	require.GreaterOrEqual(t, result.Verdicts[check.Accepted], c.Messages)
 	require.NotZero(t, result.Ticks)
+	require.NotZero(t, result.Timers)
+	require.NotZero(t, result.Sagas)
 	require.Greater(t, result.Stories, c.Messages)
 	return result
 }

@@ -23,6 +23,7 @@ var (
 	faults   = flag.Int("faults", 50, "the number of faults in each run")
 	only     = flag.String("only", "", "kinds of fault, separated by commas (default: all that Eilbote promises to survive)")
 	replicas = flag.Int("replicas", 1, "the workers' Replicas setting on sentinel and cluster")
+	whole    = flag.Int("whole-journal", 200_000, "the most -messages for which the busiest journals are kept and checked whole")
 	mutate   = flag.String("mutate", "", "fence, inbox, record, journal or all: take that out, and expect a small aimed run to notice")
 )
 
@@ -78,7 +79,7 @@ func readFlags() ([]trial, error) {
 		return nil, errors.New("-messages must be at least 1, and -faults and -replicas at least 0")
 	}
 	config := chaos.Config{
-		Seed: *seed, Messages: *messages, Faults: *faults,
+		Seed: *seed, Messages: *messages, Faults: *faults, TrimJournals: *messages > *whole,
 		Only: strings.FieldsFunc(*only, func(r rune) bool { return r == ',' }),
 		Logf: func(format string, args ...any) { fmt.Printf(format+"\n", args...) },
 	}

@@ -54,7 +54,7 @@ func (m Mutation) IsNoticed(r Result) bool {
 // Aim turns c into a small run of the one fault that the mutation cannot survive.
 func (m Mutation) Aim(c Config) Config {
 	c.Topology, c.Replicas, c.Messages, c.Faults = Single, 0, 300, 2
-	c.Only, c.service = []string{m.fault}, m.service
+	c.Only, c.service, c.TrimJournals = []string{m.fault}, m.service, false
 	return c
 }
 

@@ -27,9 +27,12 @@ type Config struct {
 	Messages int // at least so many are accepted; sending goes on until the last fault is over
 	Faults   int
 	Only     []string // the kinds of fault; none is all that Eilbote promises to survive
-	Worker   string   // the program from Build
-	Dir      string   // an empty folder for the workers' logs and the SQLite file
-	Logf     func(format string, args ...any)
+	// TrimJournals bounds the three journals through which every message passes, so that only their newest
+	// records are checked. Whole ones make a node of a long run too large to move or to copy within its timeouts.
+	TrimJournals bool
+	Worker       string // the program from Build
+	Dir          string // an empty folder for the workers' logs and the SQLite file
+	Logf         func(format string, args ...any)
 
 	service protocol.Service // the only one to strike, if set
 }
@@ -37,12 +40,14 @@ type Config struct {
 // A Result is the checker's report on a run.
 type Result struct {
 	check.Report
-	Faults int // that struck
-	Took   time.Duration
+	Faults  int // that struck
+	Repairs int // of a cluster whose nodes did not come to agree by themselves
+	Timers  int // that fired
+	Took    time.Duration
 }
 
 func (r Result) String() string {
-	return fmt.Sprintf("%d faults in %s, %s", r.Faults, r.Took.Round(time.Second), r.Report)
+	return fmt.Sprintf("%d faults and %d repairs in %s, %s; %d timers fired", r.Faults, r.Repairs, r.Took.Round(time.Second), r.Report, r.Timers)
 }
 
 type run struct {
@@ -53,6 +58,7 @@ type run struct {
 	workers   map[role]*worker
 	started   time.Time
 	struck    atomic.Int64
+	repairs   atomic.Int64
 	abort     context.CancelCauseFunc
 	cleanups  []func()
 }
@@ -82,13 +88,26 @@ func Run(ctx context.Context, c Config) (Result, error) {
 	}
 	stopTraffic()
 	if ctx.Err() != nil {
+		r.showServers(ctx)
 		return Result{}, context.Cause(ctx)
 	}
 	if err != nil {
 		r.progress("no more faults: %v", err)
+		r.showServers(ctx)
 	}
-	report, checkErr := r.judge(ctx)
-	return Result{Report: report, Faults: int(r.struck.Load()), Took: time.Since(r.started)}, errors.Join(err, checkErr)
+	result, checkErr := r.judge(ctx)
+	if err == nil && (checkErr != nil || len(result.Stuck) > 0) {
+		r.showServers(ctx)
+	}
+	result.Faults, result.Repairs, result.Took = int(r.struck.Load()), int(r.repairs.Load()), time.Since(r.started)
+	return result, errors.Join(err, checkErr)
+}
+
+// showServers logs the state of Redis after a stall, also if the run has been aborted.
+func (r *run) showServers(ctx context.Context) {
+	if !errors.Is(context.Cause(ctx), context.Canceled) {
+		r.progress("the state of Redis:\n%s", r.broker.describe(context.WithoutCancel(ctx)))
+	}
 }
 
 func (r *run) setUp(ctx context.Context) (err error) {
@@ -157,6 +176,9 @@ func (r *run) breakServer(ctx context.Context, s step) {
 	if err == nil {
 		err = r.broker.awaitWhole(ctx)
 	}
+	if err == nil && r.broker.cluster != nil {
+		err = r.reconcile(ctx)
+	}
 	if err != nil {
 		r.abort(fmt.Errorf("the servers did not get over %s: %w", s, err))
 	}
@@ -164,6 +186,7 @@ func (r *run) breakServer(ctx context.Context, s step) {
 
 // awaitAccepted is patient while the sources wait for a backlog that is shrinking.
 func (r *run) awaitAccepted(ctx context.Context, n int) error {
+	r.wanted.Store(int64(n))
 	moved := func() int64 { return r.accepted.Load() + r.finished.Load() }
 	for had := moved(); r.accepted.Load() < int64(n); had = moved() {
 		if err := await(ctx, "a message to move", func() bool { return moved() > had }); err != nil {
@@ -190,12 +213,12 @@ func (r *run) progress(format string, args ...any) {
 }
 
 // judge stops the workers before it reads their effects, so that a late duplicate cannot escape.
-func (r *run) judge(ctx context.Context) (check.Report, error) {
+func (r *run) judge(ctx context.Context) (Result, error) {
 	r.progress("waiting for the last messages")
 	ended := time.Now()
 	stored, err := r.drain(ctx)
 	if err != nil {
-		return check.Report{}, fmt.Errorf("search for stored messages: %w", err)
+		return Result{}, fmt.Errorf("search for stored messages: %w", err)
 	}
 	tickErr := await(ctx, "the schedule to catch up", func() bool { return r.databases.hasTickAfter(ctx, ended) })
 	stopErr := r.eachWorker(func(w *worker) error {
@@ -208,19 +231,23 @@ func (r *run) judge(ctx context.Context) (check.Report, error) {
 	})
 	effects, err := r.databases.effects(ctx)
 	times, timesErr := r.databases.times(ctx)
-	if err := errors.Join(err, timesErr); err != nil {
-		return check.Report{}, fmt.Errorf("read the effects: %w", errors.Join(err, context.Cause(ctx)))
+	sagas, sagasErr := r.databases.sagas(ctx)
+	if err := errors.Join(err, timesErr, sagasErr); err != nil {
+		return Result{}, fmt.Errorf("read the effects: %w", errors.Join(err, context.Cause(ctx)))
 	}
-	records, err := r.history(ctx)
-	journal, journalErr := journalOf(records)
-	if err := errors.Join(err, journalErr); err != nil {
-		return check.Report{}, fmt.Errorf("read the journal: %w", err)
+	journal, err := r.journal(ctx)
+	if err != nil {
+		return Result{}, fmt.Errorf("read the journal: %w", err)
 	}
 	ticks := check.Ticks{From: r.started, Until: ended, Times: times[protocol.TickSeries]}
 	delete(times, protocol.TickSeries)
 	report := check.Check(check.History{
-		Sends: r.sends, Effects: effects, Stored: stored, Journal: journal, Ticks: ticks, Starts: times, Interval: protocol.AlarmInterval,
+		Sends: r.sends, Effects: effects, Stored: stored, Journal: journal, Sagas: sagas,
+		Ticks: ticks, Starts: times, Interval: protocol.AlarmInterval,
 	})
-	r.showRecords(records, report.Mistold)
-	return report, errors.Join(tickErr, stopErr)
+	for _, n := range report.WrongSagas[:min(3, len(report.WrongSagas))] {
+		r.Logf("the saga of order %d took the steps %v", n, sagas[n])
+	}
+	timers := len(effects[protocol.ReminderStage]) + len(effects[protocol.TimeoutStage])
+	return Result{Report: report, Timers: timers}, errors.Join(tickErr, stopErr, r.showRecords(ctx, report.Mistold))
 }

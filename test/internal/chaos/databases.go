@@ -11,6 +11,7 @@ import (
 	_ "modernc.org/sqlite"             // the driver "sqlite"
 
 	"github.com/eilbote/eilbote/internal/servers"
+	"github.com/eilbote/eilbote/test/internal/chaos/check"
 	"github.com/eilbote/eilbote/test/internal/chaos/protocol"
 )
 
@@ -45,7 +46,8 @@ func (r *run) openDatabases(ctx context.Context) error {
 		r.atEnd(func() { _ = db.Close() })
 		r.databases.of[service] = db
 		_, err = db.ExecContext(ctx, "CREATE TABLE effects (position "+serial+" PRIMARY KEY, stage text NOT NULL, number integer NOT NULL);"+
-			"CREATE TABLE times (position "+serial+" PRIMARY KEY, series text NOT NULL, millis bigint NOT NULL)")
+			"CREATE TABLE times (position "+serial+" PRIMARY KEY, series text NOT NULL, millis bigint NOT NULL);"+
+			"CREATE TABLE steps (position "+serial+" PRIMARY KEY, number integer NOT NULL, name text NOT NULL, earlier integer NOT NULL)")
 		return err
 	}
 	return errors.Join(
@@ -60,8 +62,10 @@ func (d databases) finished(ctx context.Context) (n int64, err error) {
 	return n, err
 }
 
+// hasEffect looks among the newest effects only, for the table has no index.
 func (d databases) hasEffect(ctx context.Context, at protocol.Service, number int) bool {
-	return d.of[at].QueryRowContext(ctx, "SELECT number FROM effects WHERE number = $1 ORDER BY position DESC LIMIT 1", number).Scan(&number) == nil
+	const query = "SELECT number FROM effects WHERE number = $1 AND position > (SELECT max(position) - 50000 FROM effects) LIMIT 1"
+	return d.of[at].QueryRowContext(ctx, query, number).Scan(&number) == nil
 }
 
 // effects returns the numbers at each stage, in the order in which they were written.
@@ -90,6 +94,18 @@ func (d databases) times(ctx context.Context) (map[string][]time.Time, error) {
 		var millis int64
 		err := rows.Scan(&series, &millis)
 		times[series] = append(times[series], time.UnixMilli(millis))
+		return err
+	})
+}
+
+// sagas returns the steps of each order's saga, in the order in which they were written.
+func (d databases) sagas(ctx context.Context) (map[int][]check.SagaStep, error) {
+	sagas := map[int][]check.SagaStep{}
+	return sagas, eachRow(ctx, d.of[protocol.Ledger], "SELECT number, name, earlier FROM steps ORDER BY position", func(rows *sql.Rows) error {
+		var number int
+		var step check.SagaStep
+		err := rows.Scan(&number, &step.Name, &step.Earlier)
+		sagas[number] = append(sagas[number], step)
 		return err
 	})
 }

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,33 +14,57 @@ import (
 	"github.com/eilbote/eilbote/test/internal/chaos/protocol"
 )
 
-// history returns what Eilbote has retained of the orders.
-func (r *run) history(ctx context.Context) (records []broker.Record, err error) {
+const (
+	// A run with trimmed journals lets each busy one keep so many bytes for each of its messages,
+	journalBytesPerMessage = 16
+	// which is ample for the last one in so many.
+	wholeShare = 200
+)
+
+// journalBytes bounds the journals through which every message passes. It is 0 if they are kept whole.
+func (r *run) journalBytes() int64 {
+	if !r.TrimJournals {
+		return 0
+	}
+	return max(1<<20, journalBytesPerMessage*int64(r.Messages))
+}
+
+// eachRecord goes through what Eilbote has retained of the orders.
+func (r *run) eachRecord(ctx context.Context, do func(broker.Record, protocol.Order)) (err error) {
 	client, err := broker.Open(ctx, broker.Config{URL: r.broker.url, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer func() { err = errors.Join(err, client.Close(ctx)) }()
 	for record, err := range client.Admin().History(ctx, "") {
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if protocol.Trace.Match(record.Body) {
-			records = append(records, record)
+		if !bytes.HasPrefix(record.Body, []byte(`{"order":`)) {
+			continue
 		}
-	}
-	return records, nil
-}
-
-// journalOf puts records into the checker's terms.
-func journalOf(records []broker.Record) (*check.Journal, error) {
-	j := &check.Journal{Entrance: string(protocol.Router), Stories: map[string][]check.Story{}}
-	for _, record := range records {
 		var o protocol.Order
 		if err := json.Unmarshal(record.Body, &o); err != nil {
-			return nil, fmt.Errorf("message %s: %w", record.ID, err)
+			return fmt.Errorf("message %s: %w", record.ID, err)
 		}
-		stage, end := stageOf(record.Destination.Name(), o)
+		do(record, o)
+	}
+	return nil
+}
+
+// journal puts the records into the checker's terms.
+func (r *run) journal(ctx context.Context) (*check.Journal, error) {
+	j := &check.Journal{Entrance: string(protocol.Router), Stories: map[string][]check.Story{}}
+	if r.TrimJournals {
+		j.Trimmed = []string{string(protocol.Router), string(protocol.Ledger), string(protocol.Archive), protocol.DeadStage}
+		j.WholeFrom = int(r.numbered.Load()) - r.Messages/wholeShare
+	}
+	return j, r.eachRecord(ctx, func(record broker.Record, o protocol.Order) {
+		destination := record.Destination.Name()
+		if destination == protocol.SagaQueue || (destination == protocol.Charges && o.Saga != protocol.Declined) {
+			return // their effects are a saga's steps, which have their own check
+		}
+		stage, end := stageOf(destination, o)
 		story := check.Story{Number: o.Number}
 		for _, outcome := range record.Outcomes {
 			switch {
@@ -52,27 +77,28 @@ func journalOf(records []broker.Record) (*check.Journal, error) {
 			}
 		}
 		j.Stories[stage] = append(j.Stories[stage], story)
-	}
-	return j, nil
+	})
 }
 
 // stageOf returns where an order in a destination takes effect, and the result that it must end with.
 func stageOf(destination string, o protocol.Order) (stage, end string) {
-	if destination == protocol.Routed && o.Rejected {
+	if (destination == protocol.Routed && o.Rejected) || destination == protocol.Charges {
 		return protocol.DeadStage, "dead"
 	}
 	return map[string]string{
 		protocol.Orders: string(protocol.Router), protocol.Routed: string(protocol.Ledger), protocol.Booked: string(protocol.Archive),
-		protocol.Receipts: protocol.ReceiptStage, protocol.Alarms: o.Alarm,
+		protocol.Receipts: protocol.ReceiptStage, protocol.Alarms: o.Alarm, protocol.Sales: protocol.SagaStage,
 	}[destination], "handled"
 }
 
 // showRecords logs what the journal says of the first few of some orders.
-func (r *run) showRecords(records []broker.Record, numbers []int) {
-	for _, record := range records {
-		var o protocol.Order
-		if json.Unmarshal(record.Body, &o) == nil && slices.Contains(numbers[:min(3, len(numbers))], o.Number) {
+func (r *run) showRecords(ctx context.Context, numbers []int) error {
+	if len(numbers) == 0 {
+		return nil
+	}
+	return r.eachRecord(ctx, func(record broker.Record, o protocol.Order) {
+		if slices.Contains(numbers[:min(3, len(numbers))], o.Number) {
 			r.Logf("the journal has %s in %s as %s: %+v", record.Body, record.Destination, record.ID, record.Outcomes)
 		}
-	}
+	})
 }

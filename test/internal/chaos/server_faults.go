@@ -4,12 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/eilbote/eilbote/internal/connect"
 )
 
 // slotsPerResharding is how many of the pipeline's hash slots one resharding moves.
 const slotsPerResharding = 3
+
+// A cluster is repaired if a slot has not moved within migrateWithin, or its nodes do not agree within
+// agreeWithin. Both together leave time for that before the traffic runs out of patience.
+const migrateWithin, agreeWithin = 20 * time.Second, 10 * time.Second
 
 var replicated = []Topology{Sentinel, Cluster}
 
@@ -95,8 +100,12 @@ func (r *run) sentinelFailover(ctx context.Context, _ step) error {
 func (r *run) reshard(ctx context.Context, s step) error {
 	for i := range slotsPerResharding {
 		tag := r.broker.busyTag(s.pick + i)
-		if err := r.broker.cluster.MigrateSlot(ctx, connect.Slot(tag)); err != nil {
-			return err
+		moving, cancel := context.WithTimeout(ctx, migrateWithin)
+		err := r.broker.cluster.MigrateSlot(moving, connect.Slot(tag))
+		cancel()
+		if err != nil { // as when a busy machine causes a failover in the middle
+			r.progress("the slot of %s has not moved: %v", tag, err)
+			return r.repair(ctx)
 		}
 		master, err := r.broker.cluster.Master(ctx, tag)
 		if err != nil {
@@ -106,5 +115,28 @@ func (r *run) reshard(ctx context.Context, s step) error {
 			return errors.Join(fmt.Errorf("no key with the tag %s has moved", tag), err)
 		}
 	}
+	return nil
+}
+
+// reconcile makes sure that all nodes of the cluster agree on all slots before the next fault.
+func (r *run) reconcile(ctx context.Context) error {
+	agreeing, cancel := context.WithTimeout(ctx, agreeWithin)
+	defer cancel()
+	err := r.broker.cluster.AwaitAgreement(agreeing)
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	r.progress("%v", err)
+	return r.repair(ctx)
+}
+
+func (r *run) repair(ctx context.Context) error {
+	r.showServers(ctx)
+	r.repairs.Add(1)
+	slots, err := r.broker.cluster.Repair(ctx)
+	if err != nil {
+		return fmt.Errorf("repair the cluster: %w", err)
+	}
+	r.progress("repaired %d slots (first: %v)", len(slots), slots[:min(5, len(slots))])
 	return nil
 }

@@ -48,7 +48,8 @@ func (r *run) drain(ctx context.Context) (map[int]bool, error) {
 	return nil, nil
 }
 
-// search looks for orders in every stream and hash of the broker and in the outbox tables, without asking Eilbote.
+// search looks for orders in every stream and hash of the broker, in the outbox tables and among the sagas
+// that have not ended, without asking Eilbote.
 func (r *run) search(ctx context.Context) (map[int]bool, error) {
 	stored := map[int]bool{}
 	note := func(data string) {
@@ -66,8 +67,12 @@ func (r *run) search(ctx context.Context) (map[int]bool, error) {
 			return nil, err
 		}
 	}
-	for _, db := range r.databases.of {
-		err := eachRow(ctx, db, "SELECT message FROM eilbote_outbox", func(rows *sql.Rows) error {
+	for service, db := range r.databases.of {
+		query := "SELECT message FROM eilbote_outbox"
+		if service == protocol.Ledger {
+			query += " UNION ALL SELECT convert_to(saga_key, 'UTF8') FROM eilbote_sagas WHERE outcome = ''"
+		}
+		err := eachRow(ctx, db, query, func(rows *sql.Rows) error {
 			var data []byte
 			err := rows.Scan(&data)
 			note(string(data))

@@ -61,7 +61,10 @@ func deploy(ctx context.Context, t Topology) (*deployment, error) {
 
 // busyTag returns one of the hash tags through which the pipeline's messages pass.
 func (d *deployment) busyTag(pick int) string {
-	tags := []string{"{" + protocol.Routed + ":0}", "{" + protocol.Booked + ":0}", "{" + protocol.Receipts + ":0}", "{" + protocol.Alarms + ":0}"}
+	var tags []string
+	for _, name := range []string{protocol.Routed, protocol.Booked, protocol.Receipts, protocol.Alarms, protocol.SagaQueue, protocol.Charges} {
+		tags = append(tags, "{"+name+":0}")
+	}
 	for partition := range d.partitions {
 		tags = append(tags, fmt.Sprintf("{%s:%d}", protocol.Orders, partition))
 	}
@@ -108,4 +111,20 @@ func (d *deployment) awaitWhole(ctx context.Context) error {
 		return last == nil
 	})
 	return errors.Join(err, last)
+}
+
+// describe returns what each node says of its replication and of the cluster.
+func (d *deployment) describe(ctx context.Context) string {
+	var text strings.Builder
+	for _, node := range d.nodes {
+		info, err := node.Do(ctx, "info", "replication").Text()
+		if err != nil {
+			info = err.Error()
+		}
+		fmt.Fprintf(&text, "%s: %s\n", node.Addr(), strings.Join(strings.Fields(info), " "))
+	}
+	if d.cluster != nil {
+		text.WriteString(d.cluster.Describe(ctx))
+	}
+	return text.String()
 }

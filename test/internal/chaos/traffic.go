@@ -19,11 +19,14 @@ const (
 	secondsPerFault, leastRate = 2, 200
 	// backlogSeconds is how far the sources may get ahead of a slow machine.
 	backlogSeconds = 8
+	// A run of several times so many messages has as many times fewer of those that cost most.
+	fullMixMessages = 200_000
 )
 
 // traffic is what has been sent, and how much of it has arrived.
 type traffic struct {
 	numbered, accepted, finished atomic.Int64
+	wanted                       atomic.Int64 // how many must be accepted before the next fault
 	progressed                   atomic.Int64 // when finished last rose, in Unix nanoseconds
 
 	mu    sync.Mutex
@@ -59,7 +62,11 @@ func (r *run) startTraffic(ctx context.Context) (stop func()) {
 		tick := time.NewTicker(burst * time.Second / time.Duration(r.rate()))
 		defer tick.Stop()
 		for ; sending.Err() == nil; <-tick.C {
-			if r.inFlight() < backlogSeconds*r.rate() && len(turns) < cap(turns) {
+			bursts := 1
+			if r.accepted.Load() < r.wanted.Load() {
+				bursts = 3 // a fault is waiting
+			}
+			for ; bursts > 0 && r.inFlight() < backlogSeconds*r.rate() && len(turns) < cap(turns); bursts-- {
 				turns <- struct{}{}
 			}
 		}
@@ -84,7 +91,7 @@ func (r *run) sendNext(ctx context.Context, lane int) {
 	if source.doomed.Load() {
 		return
 	}
-	o := newOrder(r.Seed, int(r.numbered.Add(1)), lane)
+	o := r.newOrder(int(r.numbered.Add(1)), lane)
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, errImpatient)
 	defer cancel()
 	verdict := source.send(ctx, o)
@@ -93,7 +100,7 @@ func (r *run) sendNext(ctx context.Context, lane int) {
 	} else if ctx.Err() != nil {
 		r.abort(fmt.Errorf("wait for the send of order %d to return: %w", o.Number, context.Cause(ctx)))
 	}
-	send := check.Send{Number: o.Number, Verdict: verdict, Stages: o.Stages()}
+	send := check.Send{Number: o.Number, Verdict: verdict, Stages: o.Stages(), Paths: o.Paths()}
 	if !o.Rejected { // the dead queue has no order
 		send.Group = o.Group
 	}
@@ -102,16 +109,17 @@ func (r *run) sendNext(ctx context.Context, lane int) {
 	r.sends = append(r.sends, send)
 }
 
-func newOrder(seed uint64, number, lane int) protocol.Order {
-	random := rand.New(rand.NewPCG(seed, uint64(number)))
-	o := protocol.Order{Number: number, Priority: 3 + random.IntN(3), Receipt: random.IntN(20) == 0}
+func (c *Config) newOrder(number, lane int) protocol.Order {
+	random := rand.New(rand.NewPCG(c.Seed, uint64(number)))
+	costlyOneIn := func(n int) bool { return random.IntN(n*max(1, c.Messages/fullMixMessages)) == 0 }
+	o := protocol.Order{Number: number, Priority: 3 + random.IntN(3), Receipt: costlyOneIn(20)}
 	if random.IntN(8) == 0 {
 		o.Patience = 500 * time.Millisecond
 	}
-	if random.IntN(30) == 0 {
+	if costlyOneIn(30) {
 		o.FailsAt = services[1+random.IntN(len(services)-1)]
 	}
-	if random.IntN(500) == 0 {
+	if costlyOneIn(500) {
 		o.Rejected = true
 	}
 	// A delayed message would join its group out of turn.
@@ -121,8 +129,12 @@ func newOrder(seed uint64, number, lane int) protocol.Order {
 		o.Delay = time.Duration(1+random.IntN(500)) * time.Millisecond
 	}
 	// Timers have no order, so the orders of a group get none.
-	if o.Group == "" && !o.Rejected && random.IntN(12) == 0 {
+	if o.Group == "" && !o.Rejected && costlyOneIn(12) {
 		o.TimersBy, o.TimesOut = []protocol.Service{protocol.Router, protocol.Ledger}[random.IntN(2)], random.IntN(2) == 0
+	}
+	// Nor do they get a saga. Neither does a run that aims at one service, whose few faults a saga's step might catch.
+	if o.Group == "" && !o.Rejected && c.service == "" && costlyOneIn(25) {
+		o.Saga = protocol.Fates[random.IntN(len(protocol.Fates))]
 	}
 	return o
 }

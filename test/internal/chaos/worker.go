@@ -39,7 +39,7 @@ type worker struct {
 func (r *run) addWorker(role role) error {
 	w := &worker{role: role, run: r, settings: protocol.Settings{
 		Service: role.service, URL: r.broker.url, Replicas: r.Replicas, Partitions: r.broker.partitions,
-		Database: r.databases.locations[role.service],
+		Database: r.databases.locations[role.service], JournalBytes: r.journalBytes(),
 	}}
 	r.workers[role] = w
 	if !role.proxied {

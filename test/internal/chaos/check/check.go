@@ -22,15 +22,17 @@ type Send struct {
 	Number  int // unique; within a group, a higher one was sent after the verdict on a lower one
 	Group   string
 	Verdict Verdict
-	Stages  []string // where the message takes effect
+	Stages  []string   // where the message takes effect
+	Paths   [][]string // the series of steps that its saga may take, if it has one
 }
 
 // A History is everything that a run has left behind.
 type History struct {
 	Sends   []Send
-	Effects map[string][]int // by stage, the numbers in order of effect
-	Stored  map[int]bool     // the numbers that a broker or an outbox still holds
-	Journal *Journal         // nil if there is none
+	Effects map[string][]int   // by stage, the numbers in order of effect
+	Stored  map[int]bool       // the numbers that a broker or an outbox still holds
+	Journal *Journal           // nil if there is none
+	Sagas   map[int][]SagaStep // by number, in order of effect
 
 	Ticks    Ticks
 	Starts   map[string][]time.Time // by group, when the handlers of a listener with a rate for each group started
@@ -52,6 +54,9 @@ type Report struct {
 	Ticks      int      // that took effect
 	WrongTicks []int    // the Unix times of ticks that are missing, repeated, out of order or not on the second
 	TooFast    []string // the groups that exceeded their rate
+
+	Sagas      int   // that took a step
+	WrongSagas []int // a step is missing, repeated, out of turn or not meant to run
 }
 
 // Check judges a history. A message of unknown fate must take effect at all its stages or at none, and may
@@ -74,6 +79,7 @@ func Check(h History) Report {
 			r.Lost = append(r.Lost, n)
 		}
 	}
+	r.Sagas, r.WrongSagas = len(h.Sagas), wrongSagas(sends, reached, h.Sagas)
 	for n := range h.Stored {
 		r.Stuck = append(r.Stuck, n)
 	}
@@ -83,7 +89,7 @@ func Check(h History) Report {
 			r.Stories += len(stories)
 		}
 	}
-	for _, list := range []*[]int{&r.Lost, &r.Duplicated, &r.OutOfOrder, &r.Stuck, &r.Phantom, &r.Mistold} {
+	for _, list := range []*[]int{&r.Lost, &r.Duplicated, &r.OutOfOrder, &r.Stuck, &r.Phantom, &r.Mistold, &r.WrongSagas} {
 		slices.Sort(*list)
 		*list = slices.Compact(*list)
 	}
@@ -114,16 +120,16 @@ func (r *Report) checkStage(stage string, numbers []int, sends map[int]Send) map
 
 // Clean reports whether every guarantee held.
 func (r Report) Clean() bool {
-	return len(r.Lost)+len(r.Duplicated)+len(r.OutOfOrder)+len(r.Stuck)+len(r.Phantom)+len(r.Mistold)+len(r.WrongTicks)+len(r.TooFast) == 0
+	return len(r.Lost)+len(r.Duplicated)+len(r.OutOfOrder)+len(r.Stuck)+len(r.Phantom)+len(r.Mistold)+len(r.WrongTicks)+len(r.TooFast)+len(r.WrongSagas) == 0
 }
 
 // String gives the counts, and the first few numbers of each kind of failure.
 func (r Report) String() string {
-	return fmt.Sprintf("%d accepted, %d unknown, %d refused: %s, %s, %s, %s, %s; %d in the journal: %s; %d ticks: %s; %s",
+	return fmt.Sprintf("%d accepted, %d unknown, %d refused: %s, %s, %s, %s, %s; %d in the journal: %s; %d ticks: %s; %s; %d sagas: %s",
 		r.Verdicts[Accepted], r.Verdicts[Unknown], r.Verdicts[Refused],
 		count(r.Lost, "lost"), count(r.Duplicated, "duplicated"), count(r.OutOfOrder, "out of order"),
 		count(r.Stuck, "stuck"), count(r.Phantom, "phantom"), r.Stories, count(r.Mistold, "mistold"),
-		r.Ticks, count(r.WrongTicks, "wrong"), count(r.TooFast, "groups too fast"))
+		r.Ticks, count(r.WrongTicks, "wrong"), count(r.TooFast, "groups too fast"), r.Sagas, count(r.WrongSagas, "wrong"))
 }
 
 func count[T any](numbers []T, what string) string {

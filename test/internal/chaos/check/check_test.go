@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/test/internal/chaos/check"
+	"github.com/eilbote/eilbote/test/internal/chaos/protocol"
 )
 
 func TestCheck(t *testing.T) {
@@ -125,5 +126,95 @@ func TestCheckOfRates(t *testing.T) {
 func TestReportNamesTheFirstFailures(t *testing.T) {
 	t.Parallel()
 	r := check.Report{Verdicts: map[check.Verdict]int{check.Accepted: 9, check.Unknown: 2}, Lost: []int{1, 2, 3, 4, 5, 6}}
-	require.Equal(t, "9 accepted, 2 unknown, 0 refused: 6 lost (first: [1 2 3 4 5]), 0 duplicated, 0 out of order, 0 stuck, 0 phantom; 0 in the journal: 0 mistold; 0 ticks: 0 wrong; 0 groups too fast", r.String())
+	require.Equal(t, "9 accepted, 2 unknown, 0 refused: 6 lost (first: [1 2 3 4 5]), 0 duplicated, 0 out of order, 0 stuck, 0 phantom; 0 in the journal: 0 mistold; 0 ticks: 0 wrong; 0 groups too fast; 0 sagas: 0 wrong", r.String())
+}
+
+func TestCheckOfTimers(t *testing.T) {
+	t.Parallel()
+	replaced := protocol.Order{Number: 1, TimersBy: protocol.Router, TimesOut: true}
+	cancelled := protocol.Order{Number: 2, TimersBy: protocol.Ledger}
+	for name, c := range map[string]struct {
+		timeouts, stale []int
+		stored          map[int]bool
+		want            check.Report
+	}{
+		"one replaced, one cancelled":    {timeouts: []int{1}},
+		"the replacement never fired":    {want: check.Report{Lost: []int{1}}},
+		"the replacement fired twice":    {timeouts: []int{1, 1}, want: check.Report{Duplicated: []int{1}}},
+		"the replaced one fired as well": {timeouts: []int{1}, stale: []int{1}, want: check.Report{Phantom: []int{1}}},
+		"the cancelled one fired":        {timeouts: []int{1}, stale: []int{2}, want: check.Report{Phantom: []int{2}}},
+		"the cancelled one is still set": {timeouts: []int{1}, stored: map[int]bool{2: true}, want: check.Report{Stuck: []int{2}}},
+	} {
+		got := check.Check(check.History{
+			Sends: []check.Send{{Number: 1, Verdict: check.Accepted, Stages: replaced.Stages()}, {Number: 2, Verdict: check.Accepted, Stages: cancelled.Stages()}},
+			Effects: map[string][]int{
+				string(protocol.Ledger): {1, 2}, string(protocol.Archive): {1, 2}, protocol.ReminderStage: {1, 2},
+				protocol.TimeoutStage: c.timeouts, protocol.StaleStage: c.stale,
+			},
+			Stored: c.stored,
+		})
+		c.want.Verdicts = map[check.Verdict]int{check.Accepted: 2}
+		require.Equal(t, c.want, got, name)
+	}
+}
+
+func TestCheckOfSagas(t *testing.T) {
+	t.Parallel()
+	type sagas = map[int][]check.SagaStep
+	steps := func(names ...string) (all []check.SagaStep) {
+		for i, name := range names {
+			all = append(all, check.SagaStep{Name: name, Earlier: i})
+		}
+		return all
+	}
+	good, paths := steps("start", "charged"), protocol.Order{Saga: protocol.Close}.Paths()
+	for name, c := range map[string]struct {
+		sagas sagas
+		wrong []int
+	}{
+		"answered in time":           {sagas{1: good}, nil},
+		"answered late":              {sagas{1: steps("start", "deadline", "charged", "refunded")}, nil},
+		"never started":              {nil, []int{1}},
+		"the reply is lost":          {sagas{1: steps("start", "deadline")}, []int{1}},
+		"the refund is lost":         {sagas{1: steps("start", "deadline", "charged")}, []int{1}},
+		"the reply ran twice":        {sagas{1: steps("start", "charged", "charged")}, []int{1}},
+		"a deadline after the end":   {sagas{1: steps("start", "charged", "deadline")}, []int{1}},
+		"the state missed a step":    {sagas{1: {{Name: "start"}, {Name: "charged"}}}, []int{1}},
+		"its message took no effect": {sagas{1: good, 2: good}, []int{2}},
+		"its message has no saga":    {sagas{1: good, 3: good}, []int{3}},
+	} {
+		stages := []string{"a"}
+		got := check.Check(check.History{
+			Sends: []check.Send{
+				{Number: 1, Verdict: check.Accepted, Stages: stages, Paths: paths}, {Number: 2, Verdict: check.Unknown, Stages: stages, Paths: paths},
+				{Number: 3, Verdict: check.Accepted, Stages: stages},
+			},
+			Effects: map[string][]int{"a": {1, 3}}, Sagas: c.sagas,
+		})
+		require.Equal(t, c.wrong, got.WrongSagas, name)
+		require.Equal(t, c.wrong == nil, got.Clean(), name)
+	}
+}
+
+func TestCheckOfATrimmedJournal(t *testing.T) {
+	t.Parallel()
+	story := func(n int) check.Story { return check.Story{Number: n, Ended: []int{1}} }
+	for name, c := range map[string]struct {
+		stories []check.Story
+		mistold []int
+	}{
+		"the older one is gone": {[]check.Story{story(2)}, nil},
+		"both are gone":         {nil, []int{2}},
+		"the newest is gone":    {[]check.Story{story(1)}, []int{2}},
+		"kept twice":            {[]check.Story{story(2), story(2)}, []int{2}},
+		"without an effect":     {[]check.Story{story(2), story(3)}, []int{3}},
+		"without an end":        {[]check.Story{{Number: 2}}, []int{2}},
+	} {
+		got := check.Check(check.History{
+			Sends:   []check.Send{{Number: 1, Verdict: check.Accepted, Stages: []string{"a"}}, {Number: 2, Verdict: check.Accepted, Stages: []string{"a"}}},
+			Effects: map[string][]int{"a": {1, 2}},
+			Journal: &check.Journal{Entrance: "door", Stories: map[string][]check.Story{"door": {story(2)}, "a": c.stories}, Trimmed: []string{"door", "a"}, WholeFrom: 2},
+		})
+		require.Equal(t, c.mistold, got.Mistold, name)
+	}
 }

@@ -15,6 +15,9 @@ type Journal struct {
 	Stories map[string][]Story // by stage
 	// Entrance is a stage without effects of its own, which a message passes before all others.
 	Entrance string
+	// Trimmed are the stages whose journals may have dropped the stories of numbers below WholeFrom.
+	Trimmed   []string
+	WholeFrom int
 }
 
 // isWhole reports whether the message ended once, and each attempt before that has failed.
@@ -49,7 +52,8 @@ func (j *Journal) disagreements(effects map[string][]int) (numbers []int) {
 		}
 	}
 	for p, count := range untold {
-		if count != 0 {
+		dropped := count > 0 && p.number < j.WholeFrom && slices.Contains(j.Trimmed, p.stage)
+		if count != 0 && !dropped {
 			numbers = append(numbers, p.number)
 		}
 	}

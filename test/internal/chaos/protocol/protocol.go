@@ -22,17 +22,24 @@ const (
 
 // The destinations.
 const (
-	Orders   = "orders"
-	Routed   = "routed"
-	Booked   = "booked"
-	Receipts = "receipts"
-	Alarms   = "alarms" // the timers, which Ledger handles at a limited rate
+	Orders    = "orders"
+	Routed    = "routed"
+	Booked    = "booked"
+	Receipts  = "receipts"
+	Alarms    = "alarms"  // the timers, which Ledger handles at a limited rate
+	Sales     = "sales"   // starts the saga of Ledger
+	Charges   = "charges" // the saga's commands, which Router answers
+	SagaQueue = string(Ledger) + "." + SagaName
 )
+
+// SagaName names the saga of Ledger.
+const SagaName = "sale"
 
 // The stages that are not named after their services.
 const (
 	DeadStage    = "dead"    // Archive records what is in the dead queue
 	ReceiptStage = "receipt" // Ledger records what is in Receipts
+	SagaStage    = "saga"    // the first step of a saga
 
 	ReminderStage = "reminder" // a short timer, whose handler replaces or cancels the order's timeout
 	TimeoutStage  = "timeout"  // the timer that has replaced it
@@ -51,11 +58,12 @@ const Lease = 1500 * time.Millisecond
 
 // Settings are a worker's first line of input.
 type Settings struct {
-	Service    Service
-	URL        string
-	Replicas   int
-	Partitions int    // of Orders
-	Database   string // a URL or a path
+	Service      Service
+	URL          string
+	Replicas     int
+	Partitions   int    // of Orders
+	Database     string // a URL or a path
+	JournalBytes int64  // bounds the journals of Orders, Routed and Booked, unless it is 0
 	// A worker with Proxies connects through a go-redis client of its own, which dials
 	// the proxy of each address in place of that address.
 	Proxies map[string]string
@@ -74,6 +82,7 @@ type Order struct {
 	TimersBy Service       `json:"timersBy,omitempty"` // sets a reminder and a timeout, in its transaction
 	TimesOut bool          `json:"timesOut,omitempty"` // the reminder replaces the timeout, and does not cancel it
 	Alarm    string        `json:"alarm,omitempty"`    // in a timer: its stage
+	Saga     Fate          `json:"saga,omitempty"`     // Ledger starts one, in its transaction
 }
 
 // Stages returns where the order must take effect.
@@ -91,11 +100,17 @@ func (o Order) Stages() []string {
 	if o.TimesOut {
 		stages = append(stages, TimeoutStage)
 	}
+	if o.Saga != "" {
+		stages = append(stages, SagaStage)
+	}
+	if o.Saga == Declined {
+		stages = append(stages, DeadStage)
+	}
 	return stages
 }
 
 // Trace finds the number of an order in whatever stores it.
-var Trace = regexp.MustCompile(`\{"order":(\d+)`)
+var Trace = regexp.MustCompile(`(?:\{"order":|order=)(\d+)`)
 
 // A Command has one field set. The end of input stops a worker cleanly.
 type Command struct {

@@ -40,7 +40,7 @@ func (w *worker) endpoints(db *tx.Database) []listener.Endpoint {
 	case protocol.Archive:
 		return []listener.Endpoint{listener.BindBatch(&recorder{w, db, booked, receipts}), listener.Bind(clerk{db, message.DMQ, protocol.DeadStage})}
 	default:
-		return []listener.Endpoint{listener.Bind(router{w})}
+		return []listener.Endpoint{listener.Bind(router{w}), listener.Bind(cashier{w})}
 	}
 }
 
@@ -123,6 +123,11 @@ func (r *recorder) OnMessages(ctx context.Context, batch []*delivery) error {
 	for _, d := range batch {
 		if err := r.setTimers(ctx, d.Body); err != nil {
 			return err
+		}
+		if r.Service == protocol.Ledger && d.Body.Saga != "" {
+			if err := r.send(ctx, sales, d.Body); err != nil {
+				return err
+			}
 		}
 		if r.to == receipts && !d.Body.Receipt {
 			continue

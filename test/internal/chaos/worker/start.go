@@ -11,13 +11,14 @@ import (
 
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/listener"
+	"github.com/eilbote/eilbote/saga"
 	"github.com/eilbote/eilbote/test/internal/chaos/protocol"
 	"github.com/eilbote/eilbote/tx"
 	"github.com/eilbote/eilbote/tx/postgres"
 	"github.com/eilbote/eilbote/tx/sqlite"
 )
 
-// retainBytes is so large that no run has its journals trimmed.
+// retainBytes is so large that no journal is trimmed.
 const retainBytes = 1 << 40
 
 // start leaves in w.stops what it has opened, also if it fails.
@@ -37,7 +38,15 @@ func (w *worker) start(ctx context.Context) error {
 		}
 		w.stops = append(w.stops, config.Transactions.Close)
 	}
-	container, err := listener.New(w.client, config, w.endpoints(db)...)
+	endpoints := w.endpoints(db)
+	if w.Service == protocol.Ledger {
+		runner, err := saga.Open(ctx, w.client, config.Transactions, sale{w, db})
+		if err != nil {
+			return err
+		}
+		endpoints = append(endpoints, runner.Endpoints()...)
+	}
+	container, err := listener.New(w.client, config, endpoints...)
 	if err != nil {
 		return err
 	}
@@ -57,12 +66,14 @@ func (w *worker) openDatabase() (*tx.Database, error) {
 }
 
 func (w *worker) connect(ctx context.Context) (err error) {
+	busy := cmp.Or(w.JournalBytes, retainBytes)
 	config := broker.Config{
 		URL: w.URL, Replicas: w.Replicas, Lease: protocol.Lease, Retain: 24 * time.Hour,
 		Destinations: map[string]broker.DestinationConfig{
-			protocol.Orders: {Kind: "queue", Partitions: w.Partitions, RetainBytes: retainBytes},
-			protocol.Routed: {Kind: "topic", RetainBytes: retainBytes, Subscriptions: map[string]broker.SubscriptionConfig{string(protocol.Ledger): {}}},
-			protocol.Booked: {RetainBytes: retainBytes}, protocol.Receipts: {RetainBytes: retainBytes}, protocol.Alarms: {RetainBytes: retainBytes},
+			protocol.Orders: {Kind: "queue", Partitions: w.Partitions, RetainBytes: busy},
+			protocol.Routed: {Kind: "topic", RetainBytes: busy, Subscriptions: map[string]broker.SubscriptionConfig{string(protocol.Ledger): {}}},
+			protocol.Booked: {RetainBytes: busy}, protocol.Receipts: {RetainBytes: retainBytes}, protocol.Alarms: {RetainBytes: retainBytes},
+			protocol.Sales: {Kind: "queue", RetainBytes: retainBytes}, protocol.Charges: {Kind: "queue", RetainBytes: retainBytes},
 		},
 	}
 	if w.Proxies != nil {
