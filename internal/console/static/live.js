@@ -1,8 +1,13 @@
 // Polls the server, and fires "change" with each answer.
 
-import { get } from './api.js';
+import { request, url, viewReads } from './api.js';
 import { record } from './history.js';
+import { keyOf } from './model.js';
 import { remember } from './topology.js';
+
+// The page counts as offline once it has waited this long for the state, and asks anew after the longest wait.
+const patience = 6000;
+const longestWait = 30_000;
 
 export const live = Object.assign(new EventTarget(), { state: null, findings: [], error: null });
 
@@ -28,25 +33,39 @@ function poll(step, interval) {
   return run;
 }
 
+const ask = async (route) => (await request(url(route), { signal: AbortSignal.timeout(longestWait) })).json();
+
+// A frozen server keeps its connections open, so only its silence tells.
+function noteSilence() {
+  live.error ??= 'The console’s server does not answer: it, or a broker, is frozen or overloaded.';
+  changed();
+}
+
 async function readState() {
+  const silence = setTimeout(noteSilence, patience);
   try {
-    const state = await get('state');
+    const state = await ask('state');
     state.mailboxes = state.destinations.flatMap((destination) => destination.mailboxes.map((m) => Object.assign(m, { destination })));
+    state.mailboxByKey = new Map(state.mailboxes.map((m) => [keyOf(m), m]));
     record(state);
     remember(state);
+    if (live.error) pollFindings();
     Object.assign(live, { state, error: null });
   } catch (error) {
     live.error = error.message;
+    viewReads.hit ||= viewReads.running > 0;
   }
+  clearTimeout(silence);
 }
 
 async function readFindings() {
-  live.findings = await get('findings').catch((error) => [
+  live.findings = await ask('findings').catch((error) => (live.error ? live.findings : [
     { severity: 'warning', problem: 'The check for what is stuck failed.', fix: error.message },
-  ]);
+  ]));
 }
 
-const steps = [poll(readState, 2000), poll(readFindings, 4000)];
+const pollState = poll(readState, 2000);
+const pollFindings = poll(readFindings, 4000);
 
 // refresh shows the effect of a change without waiting for the next poll.
-export const refresh = () => Promise.all(steps.map((run) => run()));
+export const refresh = () => Promise.all([pollState(), pollFindings()]);

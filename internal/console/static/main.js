@@ -3,6 +3,7 @@
 // A view is a function of the fragment's query and of a signal that aborts when it
 // is left. It returns its element, and a function that updates it from the state.
 
+import { viewReads } from './api.js';
 import { guardClicks } from './clicks.js';
 import { h, patch } from './dom.js';
 import { clock, compact } from './format.js';
@@ -25,19 +26,40 @@ const tabs = { overview: 'Overview', consumers: 'Consumers', messages: 'Messages
 const byID = (id) => document.getElementById(id);
 
 let current;
+let wasOffline = false;
 
 function open() {
   const [, asked, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/);
   const name = views.has(asked) ? asked : 'overview';
   const leaving = new AbortController();
+  viewReads.hit = false;
   current = { name, leaving, ...views.get(name)(Object.fromEntries(new URLSearchParams(query)), leaving.signal) };
   byID('view').replaceChildren(current.element);
-  scrollTo(0, 0);
+}
+
+// reopen has a view read everything again, and keeps what the operator has typed.
+function reopen() {
+  const fields = () => [...byID('view').querySelectorAll('input[name], textarea[name]')];
+  const typed = new Map(fields().map((field) => [field.name, { value: field.value, focused: field === document.activeElement }]));
+  current.leaving.abort();
+  open();
+  current.update(live.state);
+  for (const field of fields().filter(({ name }) => typed.has(name))) {
+    field.value = typed.get(field.name).value;
+    if (typed.get(field.name).focused) field.focus();
+  }
 }
 
 function render() {
   const { state, error } = live;
   if (state && !current) open();
+  // The errors that an outage has left in a view end with it, though not under an open dialog.
+  if (error) {
+    wasOffline = true;
+  } else if (wasOffline && !document.querySelector('dialog')) {
+    wasOffline = false;
+    if (viewReads.hit) reopen();
+  }
   current?.update(state);
 
   const deaths = sum(state?.mailboxes.filter((m) => m.destination.holdsDead) ?? [], held);
@@ -57,6 +79,7 @@ function navigate() {
   current?.leaving.abort();
   current = null;
   render();
+  scrollTo(0, 0);
 }
 
 byID('find').onsubmit = (event) => {

@@ -1,9 +1,11 @@
 // Works out who sends to and listens on what. An app that has gone stays for a while,
 // because its absence is often the answer to why something is stuck.
 
-import { appName, keyOf, listenersOf } from './model.js';
+import { appName, keyOf } from './model.js';
 
 const memory = 15 * 60_000;
+
+// By side and target, and then by app.
 const edges = new Map();
 
 export const destinationKey = (d) => keyOf({ broker: d.broker, name: d.name });
@@ -11,22 +13,29 @@ export const destinationKey = (d) => keyOf({ broker: d.broker, name: d.name });
 // remember notes the edges in a state. An edge joins an app to a destination
 // (side "sends") or to a mailbox (side "listens").
 export function remember(state) {
-  const note = (side, process, target) => {
-    const app = appName(process);
-    edges.set(JSON.stringify([side, app, target]), { side, app, target, seen: state.now });
+  const note = (side, app, target, gone) => {
+    const end = `${side} ${target}`;
+    if (!edges.has(end)) edges.set(end, new Map());
+    edges.get(end).set(app, { side, app, target, gone, noted: state.now });
   };
-  for (const process of state.processes) {
-    for (const name of process.sends ?? []) note('sends', process, destinationKey({ broker: process.broker, name }));
+  for (const [end, byApp] of edges) {
+    for (const edge of byApp.values()) {
+      edge.gone = true;
+      if (edge.noted < state.now - memory) byApp.delete(edge.app);
+    }
+    if (byApp.size === 0) edges.delete(end);
   }
   for (const m of state.mailboxes) {
-    for (const { process } of listenersOf(state, m)) note('listens', process, keyOf(m));
+    if (m.lastListener) note('listens', m.lastListener.app || m.lastListener.listener, keyOf(m), true);
   }
-  for (const [key, edge] of edges) {
-    if (edge.seen < state.now - memory) edges.delete(key);
+  for (const process of state.processes) {
+    const { broker } = process;
+    for (const name of process.sends ?? []) note('sends', appName(process), destinationKey({ broker, name }), false);
+    for (const l of process.listens ?? []) note('listens', appName(process), keyOf({ broker, name: l.destination, subscription: l.subscription }), false);
   }
 }
 
-export const edgesOn = (side, target) => [...edges.values()].filter((edge) => edge.side === side && edge.target === target);
+export const edgesOn = (side, target) => [...edges.get(`${side} ${target}`)?.values() ?? []];
 
 // Processes with several brokers appear once on each.
 export function processCount(state, app) {

@@ -23,8 +23,7 @@ function chart(title, lines, format) {
   let pointer = null;
 
   function draw() {
-    const { mailboxes, now } = shown;
-    const data = lines.map((line) => ({ ...line, points: series(mailboxes, line.figure) }));
+    const { data, now } = shown;
     const right = plot.clientWidth - margin.right;
     const period = span();
     const top = ceiling(Math.max(0, ...data.flatMap((line) => line.points.map((p) => p.value))));
@@ -58,7 +57,7 @@ function chart(title, lines, format) {
   return {
     element,
     update(mailboxes, now) {
-      shown = { mailboxes, now };
+      shown = { data: lines.map((line) => ({ ...line, points: series(mailboxes, line.figure) })), now };
       draw();
     },
   };

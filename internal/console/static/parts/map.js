@@ -7,7 +7,11 @@ import { condition, held, keyOf, label, link, pageOf } from '../model.js';
 import { destinationKey, edgesOn, processCount } from '../topology.js';
 import { badge, empty } from './widgets.js';
 
-const appsOn = (side, target) => edgesOn(side, target).map((edge) => edge.app).sort().join(', ');
+// The map starts with so many rows, and grows by more on request.
+const firstRows = 20;
+const moreRows = 100;
+
+const appsOn = (side, target) => edgesOn(side, target).map((edge) => edge.app + (edge.gone ? ' (gone)' : '')).sort().join(', ');
 
 function mailboxRow(m) {
   const listeners = appsOn('listens', keyOf(m));
@@ -29,16 +33,36 @@ function title(d) {
   ];
 }
 
-function destinationCard(d) {
+function destinationCard([d, rows]) {
   return h('div.destination', { key: destinationKey(d), 'data-sends': destinationKey(d) },
     d.topic && h('div.what.heading', title(d), d.mailboxes.length === 0 && h('small.muted', 'no subscriptions')),
-    d.mailboxes.map(mailboxRow));
+    rows.map((row) => row.m && mailboxRow(row.m)));
 }
 
 // Topics come first and dead queues last. Nothing that changes decides the order, so rows stay put.
-function inOrder(destinations) {
-  const rank = (d) => `${Number(d.holdsDead)}${Number(!d.topic)}${d.name}`;
-  return destinations.toSorted((a, b) => rank(a).localeCompare(rank(b)));
+const byName = new Intl.Collator('en', { numeric: true }).compare;
+const inOrder = (destinations) => destinations.toSorted((a, b) => a.holdsDead - b.holdsDead || b.topic - a.topic || byName(a.name, b.name));
+
+// rowsOf returns a row for each mailbox that matches the filter, and for each such topic without one.
+function rowsOf(state, wanted) {
+  const matches = (named) => label(named).toLowerCase().includes(wanted);
+  return inOrder(state.destinations).flatMap((d) => {
+    if (d.mailboxes.length > 0) return d.mailboxes.filter(matches).map((m) => ({ d, m }));
+    return (wanted ? matches(d) : d.name !== 'DMQ.Notices') ? [{ d }] : [];
+  });
+}
+
+// urgency ranks what is stuck, dead or paused first, and then a backlog that has lasted.
+function urgency({ m }) {
+  const tone = m && condition(m)?.tone;
+  if (tone === 'bad' || tone === 'warn') return tone === 'bad' ? 3 : 2;
+  return m?.oldest > 10_000 ? 1 : 0;
+}
+
+// mostUrgent chooses some rows, and keeps their order.
+function mostUrgent(rows, most) {
+  const chosen = new Set(rows.toSorted((a, b) => urgency(b) - urgency(a)).slice(0, most));
+  return rows.filter((row) => chosen.has(row));
 }
 
 export function map() {
@@ -46,20 +70,30 @@ export function map() {
   const columns = { sends: h('div.apps'), listens: h('div.apps') };
   const middle = h('div.destinations');
   const board = h('div.board', lines, columns.sends, middle, columns.listens);
-  const filter = h('input', { type: 'search', placeholder: 'Filter', 'aria-label': 'Filter destinations', oninput: () => draw() });
+  const filter = h('input', { name: 'filter', type: 'search', placeholder: 'Filter', 'aria-label': 'Filter destinations', oninput: () => draw() });
+  const rest = h('footer.optional');
   const element = h('section.card.map',
     h('header', h('h2', 'Map'), filter),
     h('div.board.captions', h('span', 'Senders'), h('div.mailbox', h('span', 'Destinations'), h('span.figure', 'Depth'), h('span.figure', 'Out')), h('span', 'Listeners')),
-    board);
+    board, rest);
   let state;
+  let most = firstRows;
+
+  function showMore() {
+    most += moreRows;
+    draw();
+  }
 
   function draw() {
     const wanted = filter.value.trim().toLowerCase();
-    const destinations = inOrder(state.destinations).filter((d) => (wanted
-      ? [d, ...d.mailboxes].some((m) => label(m).toLowerCase().includes(wanted))
-      : d.name !== 'DMQ.Notices' || d.mailboxes.length > 0));
-    patch(middle, destinations.length > 0 ? destinations.map(destinationCard)
+    const rows = rowsOf(state, wanted);
+    const shown = mostUrgent(rows, most);
+    patch(middle, shown.length > 0 ? [...Map.groupBy(shown, (row) => row.d)].map(destinationCard)
       : empty('No destinations', wanted ? 'None matches the filter.' : 'Queues and topics appear here when a service first uses them.'));
+    patch(rest, shown.length < rows.length && [
+      h('span.muted', `${count(shown.length)} of ${count(rows.length)}, chosen by what needs attention. Filter to find another.`),
+      h('button', { name: 'show-more', onclick: showMore }, 'Show more'),
+    ]);
     patch(lines, ['sends', 'listens'].map(drawSide));
   }
 
@@ -96,10 +130,10 @@ export function map() {
 
   function line(edge, x1, y1, x2, y2) {
     const sends = edge.side === 'sends';
-    const mailboxes = state.mailboxes.filter((m) => (sends ? destinationKey(m) : keyOf(m)) === edge.target);
+    const mailboxes = sends ? state.mailboxes.filter((m) => destinationKey(m) === edge.target) : [state.mailboxByKey.get(edge.target)];
     const flowing = latest(mailboxes, sends ? 'inRate' : 'outRate') > 0 && (sends || !mailboxes[0].paused);
     const half = (x1 + x2) / 2;
-    return svg('g', { class: edge.seen < state.now ? 'gone' : flowing && 'flowing' },
+    return svg('g', { class: edge.gone ? 'gone' : flowing && 'flowing' },
       svg('path', { d: `M${x1} ${y1}C${half} ${y1} ${half} ${y2} ${x2 - 8} ${y2}` }),
       svg('path.head', { d: `M${x2 - 1} ${y2}l-8 -4v8z` }));
   }

@@ -3,19 +3,22 @@
 import { h, patch } from '../dom.js';
 import { bytes, count, duration, limit, rate } from '../format.js';
 import { latest } from '../history.js';
-import { address, appName, condition, held, keyOf, label, listenersOf } from '../model.js';
+import { address, appName, condition, held, keyOf, label, link, listenersOf } from '../model.js';
 import { limitsButton, pauseButton } from '../parts/actions.js';
 import { charts } from '../parts/chart.js';
 import { findingList, findingsOf } from '../parts/findings.js';
 import { listenerName, listenerState, processName } from '../parts/listener.js';
 import { results, selectorForm } from '../parts/results.js';
-import { badge, empty, facts, table, tile } from '../parts/widgets.js';
+import { badge, empty, facts, table, tile, when } from '../parts/widgets.js';
 
 function heading(m) {
   const findings = findingsOf(m);
   return [
     h('div.title', h('span.kind', { class: m.destination.topic && 'topic' }, m.destination.topic ? 'subscription' : 'queue'),
-      h('h1', label(m)), badge(condition(m)), h('div.actions', pauseButton(m), limitsButton(m))),
+      h('h1', label(m)), badge(condition(m)), h('div.actions',
+        h('a.related', { href: link('groups', address(m)) }, 'Groups'),
+        h('a.related', { href: link('timers', { broker: m.broker, name: m.name }) }, 'Timers'),
+        pauseButton(m), limitsButton(m))),
     h('div.tiles',
       tile('Throughput', rate(latest([m], 'outRate')), `${rate(latest([m], 'inRate'))} coming in`),
       tile('Ready', count(m.ready), m.oldest > 0 ? `the oldest for ${duration(m.oldest)}` : 'no backlog'),
@@ -25,13 +28,20 @@ function heading(m) {
   ];
 }
 
+function noConsumer({ lastListener: last }) {
+  return empty('No consumer', [
+    last && ['The last was ', listenerName(last), last.app && [' of ', h('strong', last.app)], ', seen ', when(last.at), '. '],
+    'Messages stay here until one connects.',
+  ]);
+}
+
 function consumersCard(state, m) {
   const rows = listenersOf(state, m).map((l) => [
     [listenerName(l), h('small.muted.block', appName(l.process)), !m.subscription && l.selector && h('code.muted.block', l.selector)],
     processName(l.process), l.concurrency ?? '', listenerState(l, m),
   ]);
-  return h('section.card', h('header', h('h2', 'Consumers')),
-    rows.length > 0 ? table(['Listener', 'Process', 'Workers', 'State'], rows) : empty('No consumer', 'Messages stay here until one connects.'));
+  return h('section.card.consumers.stacking', h('header', h('h2', 'Consumers')),
+    rows.length > 0 ? table(['Listener', 'Process', 'Workers', 'State'], rows) : noConsumer(m));
 }
 
 function settingsCard(m) {
@@ -56,19 +66,23 @@ export function mailbox(query, signal) {
   const at = address({ broker: 'default', name: '', subscription: '', ...query });
   const [top, cards] = [h('div.stack'), h('div.halves')];
   const [graphs, list] = [charts(), results(signal)];
-  let selector = '';
+  let selector = query.selector ?? '';
   let wasEmpty = false;
   const search = (values) => {
     ({ selector } = values);
     list.search({ ...at, selector });
   };
+  const submit = (values) => {
+    history.replaceState(null, '', link('mailbox', { ...at, selector: values.selector })); // so that the search can be shared
+    return search(values);
+  };
   const rest = h('div.stack', graphs.element, cards,
-    h('section.card', h('header', h('h2', 'Messages'), selectorForm(selector, search)), list.element));
+    h('section.card', h('header', h('h2', 'Messages'), selectorForm(selector, submit)), list.element));
   search({ selector });
   return {
     element: h('div.stack', top, rest),
     update(state) {
-      const m = state.mailboxes.find((candidate) => keyOf(candidate) === keyOf(at));
+      const m = state.mailboxByKey.get(keyOf(at));
       rest.hidden = !m;
       patch(top, m ? heading(m) : h('section.card', empty(`There is no ${label(at)}`, 'It was deleted, or it ended with its last consumer.')));
       if (!m) return;

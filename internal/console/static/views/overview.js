@@ -42,5 +42,5 @@ export function overview() {
     graphs.update(working, state.now);
   }
 
-  return { element: h('div.stack', tiles, attention, board.element, graphs.element), update };
+  return { element: h('div.stack', tiles, attention, graphs.element, board.element), update };
 }
