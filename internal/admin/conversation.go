@@ -3,13 +3,14 @@ package admin
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/oklog/ulid/v2"
 
+	"github.com/eilbote/eilbote/internal/engine/catalog"
 	"github.com/eilbote/eilbote/message"
 )
 
@@ -34,21 +35,8 @@ func BySelector(expression string) (Query, error) {
 // of a property, or in either case as its own ID, its conversation's or its cause's. If the index
 // knows the key as an ID, Find looks no further.
 func ByKey(key string) Query {
-	id := strings.ToUpper(key)
-	return Query{ids: parseIDs([]string{id}), match: func(m *message.Message) bool {
-		if key == "" {
-			return false
-		}
-		if id == m.ID || id == m.ConversationID || id == m.CausationID || key == m.CorrelationID || key == m.Group || key == m.Timer {
-			return true
-		}
-		for name := range m.Properties {
-			if text, err := m.Properties.Text(name); err == nil && text == key {
-				return true
-			}
-		}
-		return false
-	}}
+	k := NewKey(key)
+	return Query{ids: parseIDs([]string{k.id}), match: k.isFieldOf}
 }
 
 // A Conversation is what is retained of the messages that one message has led to.
@@ -68,6 +56,28 @@ type Node struct {
 	Matched bool // the query matches it
 	Depth   int  // 0 for the first message
 	Last    bool // its cause has caused no later one
+}
+
+// HasFailed reports whether the message has ever failed, died or been dropped.
+func (n *Node) HasFailed() bool {
+	return slices.ContainsFunc(n.Outcomes, func(o Outcome) bool {
+		return !slices.Contains([]string{"handled", "replayed", "duplicate", "unrouted"}, o.Result)
+	})
+}
+
+// IsWaiting reports whether the message has no outcome yet, or is to be delivered again. A
+// subscription that has never had it is unknown to the journal, and does not count.
+func (n *Node) IsWaiting() bool {
+	last := map[string]string{}
+	for _, o := range n.Outcomes {
+		last[o.Subscription] = o.Result
+	}
+	for _, result := range last {
+		if result == "failed" || result == "replayed" {
+			return true
+		}
+	}
+	return len(last) == 0 && !n.Missing
 }
 
 // Find returns the conversations that a query finds, oldest first, and how many there are. With a
@@ -98,6 +108,23 @@ func (h *History) Find(ctx context.Context, q Query, limit int, progress func(in
 		}
 	}
 	return found, total, nil
+}
+
+// Conversation returns the conversation that has the ID, or one of whose retained messages does. It
+// uses the index alone, and fails with ErrNotFound. Match says which nodes are Matched.
+func (h *History) Conversation(ctx context.Context, id string, match func(*message.Message) bool) (Conversation, error) {
+	mentions, err := h.LookUp(ctx, NewKey(id))
+	var records []Record
+	if len(mentions) > 0 {
+		records, err = h.Conversations(ctx, []string{mentions[0].ConversationID})
+	}
+	if err != nil {
+		return Conversation{}, err
+	}
+	if len(records) == 0 {
+		return Conversation{}, fmt.Errorf("no retained message has the ID %.50q: %w", id, catalog.ErrNotFound)
+	}
+	return Conversation{records[0].ConversationID, tree(records[0].ConversationID, records, match)}, nil
 }
 
 // findIDs returns the IDs of the conversations with a match, in order. It keeps no message.
