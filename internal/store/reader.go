@@ -20,6 +20,7 @@ const (
 	readTimeout = blockFor + 3*time.Second
 	fetchBytes  = 8_000_000 // about the most that one read returns
 	keptBytes   = 16 << 10  // the most that an idle reader keeps of its buffer
+	crampedRead = 32        // a direct read of fewer small entries is slower than a script
 	chosenLane  = "t"       // where entries that a selector chose are pending
 )
 
@@ -41,6 +42,7 @@ type Fetch struct {
 	Dry     bool          // there was less than asked for
 	Floor   string        // if not dry, the most urgent lane that may hold more
 	Wait    time.Duration // until the rate allows more; otherwise the bell rings
+	Cramped bool          // large entries elsewhere keep direct reads short, and Take gets more
 	Rang    bool          // the bell has rung: Take comes next
 	Remixed bool          // Selectors has changed, and nothing was taken
 	Tried   int           // how many of the chosen entries are dealt with
@@ -176,6 +178,7 @@ func (r *reader) Lanes() []string { return r.lanes }
 func (r *reader) Selectors() []string { return r.selectors }
 
 func (r *reader) Read(ctx context.Context, n int, floor string, into []Entry) (Fetch, error) {
+	wanted := n
 	n = r.fits(n)
 	keys := r.keys
 	if i := slices.Index(r.lanes, floor); i >= 0 {
@@ -208,6 +211,7 @@ func (r *reader) Read(ctx context.Context, n int, floor string, into []Entry) (F
 		return Fetch{}, err
 	}
 	f.Dry = f.Floor == ""
+	f.Cramped = !f.Dry && n < min(wanted, crampedRead) && len(streams.rest) < fetchBytes/crampedRead
 	return f, r.confirm(ctx, f)
 }
 

@@ -38,6 +38,7 @@ type fetcher struct {
 	caughtUp bool          // no lane has one
 	armed    bool          // the bell will ring when there may be more
 	wait     time.Duration // until the rate allows the next message
+	cramped  bool          // see store.Fetch
 	silences int           // waits in a row in which the bell did not ring
 	reliedOn bool          // other members may be left asleep because this one waits
 }
@@ -147,6 +148,8 @@ func (x *fetcher) plan() (step, error) {
 	direct := c.ahead() > 0 && x.gate == store.Open && x.scan == nil
 	switch {
 	case r.polled < c.polls && (x.armed || x.wait > 0): // a Poll wants a fresh look
+	case direct && x.cramped:
+		s.kind = stepGlance
 	case direct && (x.floor != "" || x.caughtUp):
 		s.kind, s.count, r.blocked = stepRead, max(1, min(c.demand()/len(c.readers), mostPerRead)), x.floor == ""
 		r.expecting = !r.blocked
@@ -194,6 +197,7 @@ func (x *fetcher) read(ctx context.Context, s step) error {
 		return err
 	}
 	x.floor, x.caughtUp, x.armed, x.wait = fetch.Floor, fetch.Dry && readAll, false, 0
+	x.cramped = fetch.Cramped
 	if fetch.Rang {
 		x.floor, x.caughtUp = "", false // only a script clears the bell
 	}
@@ -221,6 +225,7 @@ func (x *fetcher) take(ctx context.Context, s step) error {
 		x.rescan()
 	}
 	x.floor, x.caughtUp, x.wait, x.reliedOn = fetch.Floor, fetch.Dry, fetch.Wait, fetch.ReliedOn
+	x.cramped = false
 	x.armed = fetch.Dry && fetch.Wait == 0 && s.kind == stepTake
 	x.conclude(&fetch, s.count)
 	if fetch.Dry {
