@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -106,7 +107,7 @@ func (q *deadQueue) replay() *cobra.Command {
   eilbote dmq replay --selector "deadSubscription = 'createBill'"`,
 	}
 	return q.choosing(cmd, func(ctx context.Context, s *session, m mailbox, selector string) error {
-		return q.take(ctx, m, selector, "replaying", "Replayed", s.admin.Replay)
+		return q.take(ctx, m, selector, census{}, "replaying", "Replayed", s.admin.ReplayFound)
 	})
 }
 
@@ -114,16 +115,18 @@ func (q *deadQueue) drop() *cobra.Command {
 	var yes consent
 	cmd := yes.register(&cobra.Command{Use: "drop [ID...]", Short: "Remove dead messages for good"})
 	return q.choosing(cmd, func(ctx context.Context, s *session, m mailbox, selector string) error {
+		var agreed census
 		if !yes {
-			n, err := s.survey(ctx, m, selector, func(found) {})
-			if err := q.matched(n, m, err); err != nil {
+			var err error
+			agreed, err = s.survey(ctx, m, selector, func(*admin.Stored) {})
+			if err := q.matched(agreed.matches, m, err); err != nil {
 				return err
 			}
-			if err := yes.confirm(ctx, "remove %s from %s", count(n, "message"), m); err != nil {
+			if err := yes.confirm(ctx, "remove %s from %s", count(agreed.matches, "message"), m); err != nil {
 				return err
 			}
 		}
-		return q.take(ctx, m, selector, "dropping", "Dropped", s.admin.Drop)
+		return q.take(ctx, m, selector, agreed, "dropping", "Dropped", s.admin.DropFound)
 	})
 }
 
@@ -146,7 +149,7 @@ func (q *deadQueue) choosing(cmd *cobra.Command, run func(ctx context.Context, s
 		}
 		m, err := q.open(ctx, s)
 		if err == nil && len(ids) > 0 {
-			_, err = s.survey(ctx, m, selector, func(dead found) {
+			_, err = s.survey(ctx, m, selector, func(dead *admin.Stored) {
 				ids = slices.DeleteFunc(ids, func(id string) bool {
 					return canonicalID(id) == dead.ID || canonicalID(id) == dead.Properties[message.DeadID]
 				})
@@ -163,18 +166,25 @@ func (q *deadQueue) choosing(cmd *cobra.Command, run func(ctx context.Context, s
 	return cmd
 }
 
+// A census is how many messages a selector has matched, and how far the queue reached then.
+type census struct {
+	matches int64
+	end     admin.Cursor
+}
+
 // survey visits and counts the messages that a selector matches.
-func (s *session) survey(ctx context.Context, in mailbox, selector string, visit func(found)) (int64, error) {
+func (s *session) survey(ctx context.Context, in mailbox, selector string, visit func(*admin.Stored)) (census, error) {
+	parsed, err := message.ParseSelector(selector)
+	if err != nil {
+		return census{}, err
+	}
 	p := startProgress("searching, found", 0)
 	defer p.stop()
-	for m, err := range s.find(ctx, selector, in) {
-		if err != nil {
-			return 0, err
-		}
+	step, err := s.admin.Search(ctx, in.destination(), in.Subscription, admin.Search{Selector: parsed}, func(m *admin.Stored) {
 		visit(m)
 		p.step()
-	}
-	return p.done.Load(), nil
+	})
+	return census{p.done.Load(), step.Cursor}, err
 }
 
 // matched returns an error if IDs or a selector matched no message. With --all, none is fine.
@@ -185,17 +195,23 @@ func (q *deadQueue) matched(n int64, m mailbox, err error) error {
 	return err
 }
 
-// A removal is the engine's Replay or Drop.
-type removal func(ctx context.Context, queue message.Destination, selector string, progress func(int64)) (int64, error)
+// A removal is the admin's ReplayFound or DropFound.
+type removal func(ctx context.Context, queue message.Destination, search admin.Search, progress func(int64)) (admin.Removed, error)
 
-func (q *deadQueue) take(ctx context.Context, m mailbox, selector, doing, done string, remove removal) error {
-	var total int64
-	if q.all {
+// take leaves what has died since the census, if there was one: the operator has not agreed to that.
+func (q *deadQueue) take(ctx context.Context, m mailbox, selector string, agreed census, doing, done string, remove removal) error {
+	parsed, err := message.ParseSelector(selector)
+	if err != nil {
+		return err
+	}
+	total := agreed.matches
+	if total == 0 && q.all {
 		total = doctor.Held(m.MailboxReport)
 	}
 	p := startProgress(doing, total)
-	n, err := remove(ctx, m.destination(), selector, p.set)
+	removed, err := remove(ctx, m.destination(), admin.Search{Selector: parsed, Within: agreed.end}, p.set)
 	p.stop()
+	n, err := removed.Count, cmp.Or(err, removed.Stuck)
 	if err != nil {
 		return fmt.Errorf("%s %s, but: %w", strings.ToLower(done), count(n, "message"), err)
 	}

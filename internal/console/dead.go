@@ -1,105 +1,116 @@
 package console
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"net/url"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/eilbote/eilbote/internal/admin"
+	"github.com/eilbote/eilbote/internal/errorpattern"
 	"github.com/eilbote/eilbote/message"
 )
 
-const mostGroups = 100
+const (
+	mostCounted = 10_000 // matches in one step, which bounds its groups
+	mostValues  = 50     // that are counted in one place of a pattern
+	sampleSize  = 5
+)
 
-// A deadReport is a dead queue, grouped by where and why its messages died. Its
-// selectors leave out what dies later, so that an operator acts on what they saw.
-type deadReport struct {
-	Groups   []deadGroup `json:"groups"`
-	Count    int         `json:"count"`
-	Selector string      `json:"selector"`
-	Omitted  int         `json:"omitted"` // groups beyond mostGroups
-	NotDead  int         `json:"notDead"` // messages that were sent to the queue directly
-	Partial  bool        `json:"partial"`
+// A deadCount is one step through a dead queue: its matches, grouped by where and why they
+// died. The page adds the steps up.
+type deadCount struct {
+	Groups  []*deadGroup  `json:"groups"`
+	Sample  []messageView `json:"sample"`
+	NotDead int           `json:"notDead"` // matches that were sent to the queue directly
+	Read    int           `json:"read"`
+	Cursor  admin.Cursor  `json:"cursor"` // to go on from, and to replay or drop no more than was counted
+	Done    bool          `json:"done"`
 }
 
-type deadGroup struct {
-	origin
-	tally
-	Error    []string `json:"error"` // the parts between those that vary
-	Selector string   `json:"selector"`
-}
-
-// An origin is where and for what reason a message died.
-type origin struct {
+// A kind is what the messages of a group have in common. Each dead message has exactly one.
+type kind struct {
 	Reason       string `json:"reason"`
 	Destination  string `json:"destination"`
 	Subscription string `json:"subscription"`
+	pattern      string
 }
 
-// A tally counts deaths, and has the times of the first and the last.
-type tally struct {
-	Count int   `json:"count"`
-	First int64 `json:"first"`
-	Last  int64 `json:"last"`
+type deadGroup struct {
+	kind
+	Conditions []string `json:"conditions"` // together they match the group, and nothing else
+	Wording    []string `json:"wording"`    // of the error, with a slot between each part and the next
+	Slots      []slot   `json:"slots"`
+	Count      int      `json:"count"`
+	First      int64    `json:"first"`
+	Last       int64    `json:"last"`
 }
 
-func (t tally) plus(other tally) tally {
-	if t.Count == 0 {
-		return other
+// A slot is a place in a pattern, with the values that errors have there.
+type slot struct {
+	Property string         `json:"property"`
+	Values   map[string]int `json:"values"` // how many messages have each
+	Many     bool           `json:"many"`   // there are further values
+}
+
+func (s *server) dead(ctx context.Context, query url.Values) (deadCount, error) {
+	count := deadCount{Groups: []*deadGroup{}, Sample: []messageView{}}
+	search, err := newSearch(query.Get("selector"), query.Get("cursor"), mostCounted)
+	if err != nil {
+		return count, err
 	}
-	return tally{t.Count + other.Count, min(t.First, other.First), max(t.Last, other.Last)}
-}
-
-func (s *server) dead(ctx context.Context, query url.Values) (deadReport, error) {
-	report := deadReport{Groups: []deadGroup{}}
 	m, err := s.mailbox(ctx, query)
 	if err != nil {
-		return report, err
+		return count, err
 	}
-	var total tally
-	deaths := map[origin]map[string]tally{} // by the head of the error
-	report.Partial, err = s.scan(ctx, m, time.Now().Add(scanTime), func(stored *admin.Stored) bool {
-		at, isDead := stored.Properties[message.DeadTime].(int64)
-		if !isDead {
-			report.NotDead++
-			return true
+	groups := map[kind]*deadGroup{}
+	step, err := s.client.Search(ctx, m.destination(), m.Subscription, search, func(stored *admin.Stored) {
+		if !stored.IsDead() {
+			count.NotDead++
+			return
 		}
-		o := origin{textOf(stored, message.DeadReason), textOf(stored, message.DeadDestination), textOf(stored, message.DeadSubscription)}
-		if deaths[o] == nil {
-			deaths[o] = map[string]tally{}
+		if len(count.Sample) < sampleSize {
+			count.Sample = append(count.Sample, viewMessage(m, stored))
 		}
-		head, death := headOf(textOf(stored, message.DeadError)), tally{1, at, at}
-		deaths[o][head], total = deaths[o][head].plus(death), total.plus(death)
-		return true
+		pattern, values := stored.Cause()
+		k := kind{textOf(stored, message.DeadReason), textOf(stored, message.DeadDestination), textOf(stored, message.DeadSubscription), pattern}
+		if groups[k] == nil {
+			g := newDeadGroup(k)
+			groups[g.kind], count.Groups = g, append(count.Groups, g)
+		}
+		died, _ := stored.Properties[message.DeadTime].(int64)
+		groups[k].add(died, values)
 	})
-	if err != nil {
-		return report, err
+	count.Read, count.Cursor, count.Done = step.Read, step.Cursor, step.Done
+	return count, searchError(err)
+}
+
+// newDeadGroup and add copy the texts that they keep, as each shares the memory of a whole message.
+func newDeadGroup(k kind) *deadGroup {
+	k = kind{strings.Clone(k.Reason), strings.Clone(k.Destination), strings.Clone(k.Subscription), k.pattern}
+	g := &deadGroup{kind: k, Wording: strings.Split(k.pattern, errorpattern.Mark), Slots: []slot{}, Conditions: []string{
+		admin.PatternProperty + " = " + quote(k.pattern),
+		equals(message.DeadReason, k.Reason),
+		equals(message.DeadDestination, k.Destination),
+		equals(message.DeadSubscription, k.Subscription),
+	}}
+	for i := range len(g.Wording) - 1 {
+		g.Slots = append(g.Slots, slot{Property: admin.ValueProperty(i), Values: map[string]int{}})
 	}
-	for o, heads := range deaths {
-		for _, f := range families(slices.Sorted(maps.Keys(heads))) {
-			g := deadGroup{origin: o, Error: f.parts}
-			for _, head := range f.heads {
-				g.tally = g.plus(heads[head])
-			}
-			g.Selector = strings.Join([]string{
-				equals(message.DeadReason, o.Reason), equals(message.DeadDestination, o.Destination),
-				equals(message.DeadSubscription, o.Subscription), f.condition(), diedBy(g.Last),
-			}, " AND ")
-			report.Groups = append(report.Groups, g)
+	return g
+}
+
+func (g *deadGroup) add(died int64, values []string) {
+	if g.Count == 0 {
+		g.First = died
+	}
+	g.Count, g.First, g.Last = g.Count+1, min(g.First, died), max(g.Last, died)
+	for i, value := range values {
+		if s := &g.Slots[i]; len(s.Values) < mostValues || s.Values[value] > 0 {
+			s.Values[strings.Clone(value)]++
+		} else {
+			s.Many = true
 		}
 	}
-	slices.SortFunc(report.Groups, func(a, b deadGroup) int {
-		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(b.Last, a.Last), strings.Compare(a.Selector, b.Selector))
-	})
-	report.Count, report.Selector = total.Count, diedBy(total.Last)
-	report.Omitted = max(0, len(report.Groups)-mostGroups)
-	report.Groups = report.Groups[:len(report.Groups)-report.Omitted]
-	return report, nil
 }
 
 func equals(name, value string) string {
@@ -108,5 +119,3 @@ func equals(name, value string) string {
 	}
 	return name + " = " + quote(value)
 }
-
-func diedBy(at int64) string { return fmt.Sprintf("%s <= %d", message.DeadTime, at) }

@@ -2,6 +2,7 @@ package console
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -25,22 +26,24 @@ const (
 
 // A messageView is a message as a listing shows it. Times are in Unix milliseconds.
 type messageView struct {
-	Mailbox       mailbox     `json:"mailbox"`
-	Key           string      `json:"key"`
-	ID            string      `json:"id"`
-	State         admin.State `json:"state"`
-	Attempts      int         `json:"attempts"`
-	Type          string      `json:"type,omitempty"`
-	CorrelationID string      `json:"correlationID,omitempty"`
-	ReplyTo       string      `json:"replyTo,omitempty"`
-	Group         string      `json:"group,omitempty"`
-	Priority      int         `json:"priority"`
-	Sent          int64       `json:"sent,omitempty"`
-	Due           int64       `json:"due,omitempty"`
-	Expires       int64       `json:"expires,omitempty"`
-	Properties    []property  `json:"properties"`
-	Body          bodyView    `json:"body"`
-	DeadSelector  string      `json:"deadSelector,omitempty"` // matches this dead copy alone
+	Mailbox       mailbox      `json:"mailbox"`
+	Key           string       `json:"key"`
+	Cursor        admin.Cursor `json:"cursor"` // from which a search finds it at once
+	ID            string       `json:"id"`
+	Conversation  string       `json:"conversation,omitempty"`
+	State         admin.State  `json:"state"`
+	Attempts      int          `json:"attempts"`
+	Type          string       `json:"type,omitempty"`
+	CorrelationID string       `json:"correlationID,omitempty"`
+	ReplyTo       string       `json:"replyTo,omitempty"`
+	Group         string       `json:"group,omitempty"`
+	Priority      int          `json:"priority"`
+	Sent          int64        `json:"sent,omitempty"`
+	Due           int64        `json:"due,omitempty"`
+	Expires       int64        `json:"expires,omitempty"`
+	Properties    []property   `json:"properties"`
+	Body          bodyView     `json:"body"`
+	DeadSelector  string       `json:"deadSelector,omitempty"` // matches this dead copy alone
 }
 
 // A property's value is text, because JavaScript would round an int64.
@@ -61,7 +64,8 @@ type bodyView struct {
 
 func viewMessage(m mailbox, s *admin.Stored) messageView {
 	v := messageView{
-		Mailbox: m, Key: keyOf(s), ID: s.ID, State: s.State, Attempts: s.Attempts,
+		Mailbox: m, Key: keyOf(s), Cursor: s.Cursor(), ID: s.ID, Conversation: cmp.Or(s.ConversationID, s.ID),
+		State: s.State, Attempts: s.Attempts,
 		Type: s.Type, CorrelationID: s.CorrelationID, ReplyTo: s.ReplyTo.String(), Group: s.Group, Priority: s.Priority,
 		Sent: millis(s.Timestamp), Due: millis(s.Due), Expires: millis(s.Expiration),
 		Properties: []property{}, Body: viewBody(s),

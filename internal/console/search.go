@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,100 +16,104 @@ import (
 	"github.com/eilbote/eilbote/message"
 )
 
+// The page searches, counts, replays and drops in steps. Each answer has a cursor, which the
+// page hands back, so no size of queue is too large and the server remembers nothing.
 const (
-	mostScanned = 50_000 // messages of one mailbox
-	scanTime    = 5 * time.Second
-	pageSize    = 50
-	mostListed  = 200
+	stepTime = time.Second
+	pageSize = 50
 )
 
-// scan calls visit with the messages of a mailbox, in any state, until visit returns
-// false. It reports whether the deadline or mostScanned ended the scan early.
-func (s *server) scan(ctx context.Context, m mailbox, until time.Time, visit func(*admin.Stored) bool) (partial bool, err error) {
-	var scanned int
-	for stored, err := range s.client.Browse(ctx, m.destination(), m.Subscription, "", true) {
-		if err != nil {
-			return false, err
-		}
-		scanned++
-		if scanned > mostScanned || (scanned > pageSize && time.Now().After(until)) {
-			return true, nil
-		}
-		if !visit(stored) {
-			break
-		}
-	}
-	return false, nil
+func (s *server) messageRoutes(api *http.ServeMux) {
+	api.Handle("GET /api/messages", read(s.messages))
+	api.Handle("GET /api/dead", read(s.dead))
+	api.HandleFunc("GET /api/body", s.download)
+	api.Handle("POST /api/replay", s.removeStep(s.client.ReplayFound))
+	api.Handle("POST /api/drop", s.removeStep(s.client.DropFound))
 }
 
-// A listing is the answer to a search.
+// newSearch returns a step that starts now.
+func newSearch(expression, cursor string, limit int) (admin.Search, error) {
+	selector, err := message.ParseSelector(expression)
+	if err != nil {
+		return admin.Search{}, badInput(err)
+	}
+	return admin.Search{Selector: selector, From: admin.Cursor(cursor), Limit: limit, Until: time.Now().Add(stepTime)}, nil
+}
+
+// searchError blames the request for a damaged cursor.
+func searchError(err error) error {
+	if errors.Is(err, admin.ErrBadCursor) {
+		return badInput(err)
+	}
+	return err
+}
+
+// A listing is one step of a search.
 type listing struct {
 	Messages []messageView `json:"messages"`
-	Scanned  int           `json:"scanned"`
-	More     bool          `json:"more"`    // matches were left out
-	Partial  []mailbox     `json:"partial"` // not searched to their end
+	Read     int           `json:"read"`
+	Next     *bookmark     `json:"next"` // nil at the end
 }
+
+// A bookmark is what the query of the next step gains.
+type bookmark struct {
+	In     string       `json:"in"` // the sortKey of a mailbox
+	Cursor admin.Cursor `json:"cursor"`
+}
+
+func sortKey(m mailbox) string { return m.Broker + " " + m.Name + " " + m.Subscription }
 
 // messages searches one mailbox, or all, by selector or by ID.
 func (s *server) messages(ctx context.Context, query url.Values) (listing, error) {
-	found := listing{Messages: []messageView{}, Partial: []mailbox{}}
-	selector, err := parseSearch(query)
+	found := listing{Messages: []messageView{}}
+	search, err := newSearch(soughtSelector(query), "", pageSize)
 	if err != nil {
 		return found, err
-	}
-	limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), strconv.Itoa(pageSize)))
-	if err != nil || limit < 1 || limit > mostListed {
-		return found, badInput(fmt.Errorf("the limit is %.20q: give 1 to %d", query.Get("limit"), mostListed))
 	}
 	mailboxes, err := s.searched(ctx, query)
 	if err != nil {
 		return found, err
 	}
-	end := time.Now().Add(scanTime)
-	for i, m := range mailboxes {
-		share := time.Until(end) / time.Duration(len(mailboxes)-i)
-		partial, err := s.scan(ctx, m, time.Now().Add(share), func(stored *admin.Stored) bool {
-			found.Scanned++
-			if selector.Matches(stored.Message) {
-				found.More = len(found.Messages) == limit
-				if !found.More {
-					found.Messages = append(found.Messages, viewMessage(m, stored))
-				}
-			}
-			return !found.More
+	for _, m := range mailboxes {
+		search.From, search.Limit = "", pageSize-len(found.Messages)
+		if sortKey(m) == query.Get("in") {
+			search.From = admin.Cursor(query.Get("cursor"))
+		}
+		if search.Limit <= 0 || (found.Read > 0 && time.Now().After(search.Until)) {
+			found.Next = &bookmark{In: sortKey(m)}
+			break
+		}
+		step, err := s.client.Search(ctx, m.destination(), m.Subscription, search, func(stored *admin.Stored) {
+			found.Messages = append(found.Messages, viewMessage(m, stored))
 		})
-		if err != nil && !errors.Is(err, broker.ErrNotFound) { // a subscription may end meanwhile
-			return found, err
+		if errors.Is(err, broker.ErrNotFound) {
+			continue // a subscription may end meanwhile
+		} else if err != nil {
+			return found, searchError(err)
 		}
-		if partial {
-			found.Partial = append(found.Partial, m)
-		}
-		if found.More {
+		found.Read += step.Read
+		if !step.Done {
+			found.Next = &bookmark{sortKey(m), step.Cursor}
 			break
 		}
 	}
 	return found, nil
 }
 
-// parseSearch reads a query's ID, which may be a message's own, its correlation
-// ID or that of a dead copy, or else its selector.
-func parseSearch(query url.Values) (*message.Selector, error) {
-	expression := query.Get("selector")
+// soughtSelector matches a query's ID, which may be a message's own, its correlation
+// ID or that of a dead copy. Without an ID it is the query's selector.
+func soughtSelector(query url.Values) string {
 	if id := strings.TrimSpace(query.Get("id")); id != "" {
-		expression = fmt.Sprintf("JMSMessageID = %s OR JMSCorrelationID = %[1]s OR %s = %[1]s", quote(id), message.DeadID)
+		return fmt.Sprintf("JMSMessageID = %s OR JMSCorrelationID = %[1]s OR %s = %[1]s", quote(id), message.DeadID)
 	}
-	selector, err := message.ParseSelector(expression)
-	if err != nil {
-		return nil, badInput(err)
-	}
-	return selector, nil
+	return query.Get("selector")
 }
 
 // quote makes a selector's string literal.
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 
-// searched returns the mailbox that a query names, or else all that hold messages.
-// The smallest come first, and leave their unused time to the largest.
+// searched returns the mailbox that a query names, or else all that hold messages and
+// that earlier steps have not finished.
 func (s *server) searched(ctx context.Context, query url.Values) ([]mailbox, error) {
 	if query.Get("name") != "" {
 		m, err := s.mailbox(ctx, query)
@@ -118,23 +121,21 @@ func (s *server) searched(ctx context.Context, query url.Values) ([]mailbox, err
 	}
 	statuses, err := s.client.Statuses(ctx)
 	var all []mailbox
-	depths := map[mailbox]int64{}
 	for _, status := range statuses {
 		for _, r := range status.Mailboxes {
 			m := mailboxOf(status, r.Subscription)
-			depths[m] = r.Ready + r.Leased + r.Scheduled + r.Behind
-			if depths[m] > 0 {
+			if r.Ready+r.Leased+r.Scheduled+r.Behind > 0 && sortKey(m) >= query.Get("in") {
 				all = append(all, m)
 			}
 		}
 	}
-	slices.SortStableFunc(all, func(a, b mailbox) int { return cmp.Compare(depths[a], depths[b]) })
+	slices.SortFunc(all, func(a, b mailbox) int { return strings.Compare(sortKey(a), sortKey(b)) })
 	return all, err
 }
 
 // download sends a whole body in a way that no browser renders.
 func (s *server) download(w http.ResponseWriter, r *http.Request) {
-	stored, err := s.find(r.Context(), r.URL.Query())
+	stored, err := s.findAgain(r.Context(), r.URL.Query())
 	if err != nil {
 		fail(w, err)
 		return
@@ -145,33 +146,26 @@ func (s *server) download(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(stored.Body) // fails only if the browser has gone
 }
 
-func (s *server) find(ctx context.Context, query url.Values) (found *admin.Stored, err error) {
+// findAgain looks for a listed message where it was. If it has moved, it reads the whole mailbox.
+func (s *server) findAgain(ctx context.Context, query url.Values) (*admin.Stored, error) {
 	m, err := s.mailbox(ctx, query)
 	if err != nil {
 		return nil, err
 	}
-	key := query.Get("key")
-	partial, err := s.scan(ctx, m, time.Now().Add(readTime), func(stored *admin.Stored) bool {
+	var found *admin.Stored
+	key, near := query.Get("key"), admin.Search{From: admin.Cursor(query.Get("cursor")), Limit: 1}
+	_, err = s.client.Search(ctx, m.destination(), m.Subscription, near, func(stored *admin.Stored) {
 		if keyOf(stored) == key {
 			found = stored
 		}
-		return found == nil
 	})
-	switch {
-	case err != nil || found != nil:
-		return found, err
-	case partial:
-		err = fmt.Errorf("the message is not among the first of %s: look further with eilbote browse", m.Name)
-	default:
-		err = fmt.Errorf("the message is no longer in %s: search for it again", m.Name)
+	if err != nil || found != nil {
+		return found, searchError(err)
 	}
-	return nil, refusal{http.StatusNotFound, err}
-}
-
-func (s *server) messageRoutes(api *http.ServeMux) {
-	api.Handle("GET /api/messages", read(s.messages))
-	api.Handle("GET /api/dead", read(s.dead))
-	api.HandleFunc("GET /api/body", s.download)
-	api.Handle("POST /api/replay", change(s, s.replay))
-	api.Handle("POST /api/drop", change(s, s.drop))
+	for stored, err := range s.client.Browse(ctx, m.destination(), m.Subscription, "", true) {
+		if err != nil || keyOf(stored) == key {
+			return stored, err
+		}
+	}
+	return nil, refusal{http.StatusNotFound, fmt.Errorf("the message is no longer in %s: search for it again", m.Name)}
 }

@@ -142,9 +142,9 @@ func TestBrowserShowsMarkupAndEscapesAsText(t *testing.T) {
 	visit(page, "#/messages?name=DMQ")
 	expect(".preview", 1)
 
-	page.Fill(".search input", markup)
+	page.Fill(".search textarea", markup)
 	page.Click("[name=search]")
-	page.WaitText(".results .notice", "position")
+	page.WaitText(".search .field-error", "position")
 
 	visit(page, "#/messages?name=ReadyToShip")
 	page.WaitText(".details", "This is only the start")

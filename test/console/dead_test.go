@@ -1,109 +1,255 @@
 package console_test
 
 import (
+	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"log/slog"
 	"net/http"
+	"net/url"
 	"strings"
+	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/console"
+	"github.com/eilbote/eilbote/internal/admin"
 	"github.com/eilbote/eilbote/internal/testenv"
+	"github.com/eilbote/eilbote/internal/wire"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
 )
 
-type deadReport struct {
-	Groups []struct {
-		Count    int
-		Error    []string
-		Selector string
+type deadGroup struct {
+	Count               int
+	Wording, Conditions []string
+	Slots               []struct {
+		Property string
+		Values   map[string]int
+		Many     bool
 	}
-	Count, NotDead int
-	Selector       string
-	Partial        bool
 }
 
-func (s *system) dead(queue string) deadReport {
-	s.t.Helper()
-	return call[deadReport](s, http.MethodGet, "/api/dead?name="+queue, "")
+func (g deadGroup) pattern() string  { return strings.Join(g.Wording, "*") }
+func (g deadGroup) selector() string { return strings.Join(g.Conditions, " AND ") }
+
+type deadCount struct {
+	Groups  []deadGroup
+	NotDead int
+	Cursor  string
 }
 
-// remove replays or drops from the DMQ, and returns how many.
-func (s *system) remove(route, selector string) int {
+// dead counts a queue to its end, and adds up the sizes of its groups, as the page does.
+func (s *system) dead(queue string) (all deadCount) {
 	s.t.Helper()
-	body, err := json.Marshal(map[string]string{"selector": selector})
-	require.NoError(s.t, err)
-	return call[struct{ Count int }](s, http.MethodPost, "/api/"+route+"?name=DMQ", string(body)).Count
+	index := map[string]int{}
+	for done := false; !done; {
+		step := call[struct {
+			deadCount
+			Done bool
+		}](s, http.MethodGet, "/api/dead?name="+queue+"&cursor="+url.QueryEscape(all.Cursor), "")
+		for _, g := range step.Groups {
+			if i, ok := index[g.selector()]; ok {
+				all.Groups[i].Count += g.Count
+				continue
+			}
+			index[g.selector()], all.Groups = len(all.Groups), append(all.Groups, g)
+		}
+		all.NotDead, all.Cursor, done = all.NotDead+step.NotDead, step.Cursor, step.Done
+	}
+	return all
+}
+
+// remove replays or drops what a count of the DMQ has seen, step by step, and returns how many.
+func (s *system) remove(route, selector string, counted deadCount) (n int) {
+	s.t.Helper()
+	for cursor := ""; ; {
+		body, err := json.Marshal(map[string]string{"selector": selector, "counted": counted.Cursor, "cursor": cursor})
+		require.NoError(s.t, err)
+		w := serve(s.http, local(http.MethodPost, "/api/"+route+"?name=DMQ", string(body)))
+		require.Equal(s.t, http.StatusOK, w.Code, w.Body.String())
+		var step struct{ Count int }
+		require.NoError(s.t, json.Unmarshal(w.Body.Bytes(), &step))
+		n, cursor = n+step.Count, w.Header().Get("Eilbote-Next")
+		if cursor == "" {
+			return n
+		}
+	}
 }
 
 func rejectWithBody(body string) error { return listener.Reject(errors.New(body)) }
 
+// A graveyard fills the DMQ in bulk, with copies of a message that has died in createBill.
+type graveyard struct {
+	*system
+	model wire.Envelope
+	made  uint32
+}
+
+// graveyard leaves createBill without a listener, so that what is replayed stays there.
+func (s *system) graveyard() *graveyard {
+	s.t.Helper()
+	container := s.subscribe("createBill", rejectWithBody)
+	s.send(newOrders, "model")
+	s.awaitDepth(message.DMQ, "", broker.Depth{Ready: 1})
+	require.NoError(s.t, container.Stop(s.t.Context()))
+	g := &graveyard{system: s}
+	for stored, err := range g.admin().Browse(s.t.Context(), message.DMQ, "", "", true) {
+		require.NoError(s.t, err)
+		require.NoError(s.t, g.model.Decode(string(stored.Data())))
+	}
+	_, err := g.admin().Purge(s.t.Context(), message.DMQ, "", nil)
+	require.NoError(s.t, err)
+	return g
+}
+
+func (g *graveyard) admin() *admin.Admin { return (*admin.Admin)(g.client) }
+
+// bury adds n dead messages. The error of each is also its body.
+func (g *graveyard) bury(n int, errorOf func(i int) string) {
+	g.t.Helper()
+	_, err := g.admin().Import(g.t.Context(), message.DMQ, "", func(yield func([]byte, error) bool) {
+		for i := range n {
+			e, text := &g.model, errorOf(i)
+			g.made++
+			binary.BigEndian.PutUint32(e.ULID[12:], g.made)
+			binary.BigEndian.PutUint32(e.DeadID[12:], g.made)
+			e.ID = e.ULID.String()
+			e.Properties[message.DeadID], e.Properties[message.DeadError], e.Body = e.DeadID.String(), text, []byte(text)
+			if !yield(e.Append(nil), nil) {
+				return
+			}
+		}
+	})
+	require.NoError(g.t, err)
+}
+
+// bodies counts the messages of a mailbox by body.
+func (g *graveyard) bodies(d message.Destination, subscription string) map[string]int {
+	g.t.Helper()
+	counts := map[string]int{}
+	for stored, err := range g.admin().Browse(g.t.Context(), d, subscription, "", true) {
+		require.NoError(g.t, err)
+		counts[string(stored.Body)]++
+	}
+	return counts
+}
+
 func TestEachGroupDropsExactlyWhatItShows(t *testing.T) {
 	t.Parallel()
-	testenv.Brokers(t, func(t *testing.T, url string) {
-		s := start(t, url, console.Config{})
+	testenv.Brokers(t, func(t *testing.T, brokerURL string) {
+		s := start(t, brokerURL, console.Config{})
 		s.subscribe("createBill", rejectWithBody)
-		quotes := strings.Repeat("'", 5000)
+		long := strings.Repeat("it's ", 1000)
 		groups := [][]string{
 			{"order A-17 was declined (code 51)", "order A-18 was declined (code 51)", "order A-1000 was declined (code 51)"},
-			{"panic: nil map\ngoroutine one", "panic: nil map\ngoroutine two"},
-			{"panic: nil map"},
-			{quotes + "a", quotes + "b"},
+			{"panic: nil map\ngoroutine one", "panic: nil map\ngoroutine two", "panic: nil map"},
+			{long + "a", long + "b"},
 			{"it's 100% _wrong_! ' OR TRUE OR '"},
 			{"it's 100 percent -wrong-! ' OR TRUE OR '"},
 			{"bytes \xff\xfe", "bytes \xfe\xff"},
-			// A pattern for the first two would take the third along, so each stands alone.
-			{"no item 1"},
-			{"no item 2"},
+			{"no item 1", "no item 2", "no item *"},
 			{"no item at all"},
+			{"unknown customer ann@example.com", "unknown customer bob@example.org"},
+			{"17", "A-18"},
+			{" "},
 		}
 		var want []int
 		var total int64
 		for _, group := range groups {
 			for _, text := range group {
-				s.send(newOrders, []byte(text))
+				s.send(newOrders, []byte(text), message.WithGroup("one for all"))
 			}
 			want, total = append(want, len(group)), total+int64(len(group))
 		}
 		s.send(message.DMQ, "sent here directly")
 		s.awaitDepth(message.DMQ, "", broker.Depth{Ready: total + 1})
 
-		report := s.dead("DMQ")
-		require.Equal(t, 1, report.NotDead)
-		require.Contains(t, strings.Join(report.Groups[0].Error, "*"), "order * was declined (code 51)")
+		counted := s.dead("DMQ")
+		require.Equal(t, 1, counted.NotDead)
 		var counts []int
-		for _, g := range report.Groups {
-			require.Len(t, s.search(map[string][]string{"selector": {g.Selector}}).Messages, g.Count, g.Selector)
+		for _, g := range counted.Groups {
+			require.Len(t, s.search(url.Values{"selector": {g.selector()}}).Messages, g.Count, g.selector())
 			counts = append(counts, g.Count)
 		}
 		require.ElementsMatch(t, want, counts)
-		for _, g := range report.Groups {
-			require.Equal(t, g.Count, s.remove("drop", g.Selector), g.Selector)
+		for _, g := range counted.Groups {
+			require.Equal(t, g.Count, s.remove("drop", g.selector(), counted), g.selector())
 		}
+		require.Zero(t, s.remove("drop", "TRUE", counted), "what has not died was not counted")
 		require.Equal(t, broker.Depth{Ready: 1}, s.depth(message.DMQ, ""))
 	})
 }
 
+func TestErrorsThatContainEachOtherMakeGroupsOfTheirOwn(t *testing.T) {
+	t.Parallel()
+	g := start(t, testenv.Redis(t), console.Config{}).graveyard()
+	const notFound, noCustomer, noAddress = "order * not found", "order *: customer not found", "order * has no shipping address"
+	kinds := []string{notFound, noCustomer, notFound, noAddress, notFound, noCustomer, notFound, noAddress, notFound, noCustomer}
+	g.bury(5000, func(i int) string { return strings.Replace(kinds[i%len(kinds)], "*", fmt.Sprint("A-", i), 1) })
+
+	counted, sizes := g.dead("DMQ"), map[string]int{}
+	for _, group := range counted.Groups {
+		sizes[group.pattern()] = group.Count
+	}
+	require.Equal(t, map[string]int{notFound: 2500, noCustomer: 1500, noAddress: 1000}, sizes)
+	require.Equal(t, 2500, g.remove("drop", counted.Groups[0].selector(), counted))
+	require.Equal(t, 1500, g.remove("replay", counted.Groups[1].selector(), counted))
+	for body := range g.bodies(newOrders, "createBill") {
+		require.Contains(t, body, "customer not found")
+	}
+	for body := range g.bodies(message.DMQ, "") {
+		require.Contains(t, body, "no shipping address")
+	}
+	require.EqualValues(t, 1000, g.depth(message.DMQ, "").Ready)
+}
+
 func TestWhatDiesLaterIsLeftAlone(t *testing.T) {
 	t.Parallel()
-	testenv.Brokers(t, func(t *testing.T, url string) {
-		s := start(t, url, console.Config{})
-		s.subscribe("createBill", rejectWithBody)
-		s.send(newOrders, "declined")
-		s.awaitDepth(message.DMQ, "", broker.Depth{Ready: 1})
-		seen := s.dead("DMQ")
+	testenv.Brokers(t, func(t *testing.T, brokerURL string) {
+		g := start(t, brokerURL, console.Config{}).graveyard()
+		g.bury(1, func(int) string { return "card 1 was declined" })
+		counted := g.dead("DMQ")
+		g.bury(1, func(int) string { return "card 2 was declined" }) // with the same time of death, as when an outbox has held it up
 
-		later := s.send(newOrders, "declined", message.WithDelay(50*time.Millisecond))
-		s.awaitDepth(message.DMQ, "", broker.Depth{Ready: 2})
-		require.Equal(t, 1, s.remove("drop", seen.Groups[0].Selector))
-		require.Zero(t, s.remove("drop", seen.Selector))
-		require.Equal(t, []string{later.ID}, s.search(nil).ids())
+		require.Equal(t, 1, g.remove("drop", counted.Groups[0].selector(), counted))
+		require.Zero(t, g.remove("replay", "TRUE", counted))
+		require.Equal(t, map[string]int{"card 2 was declined": 1}, g.bodies(message.DMQ, ""))
 	})
+}
+
+// A removalLog is a log that a test can read while it is written.
+type removalLog struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (l *removalLog) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(line)
+}
+
+func (l *removalLog) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+func TestReplayAndDropAreLoggedWithSelectorAndCount(t *testing.T) {
+	t.Parallel()
+	var log removalLog
+	g := startWith(t, broker.Config{URL: "embedded", Logger: slog.New(slog.NewTextHandler(&log, nil))}, console.Config{}).graveyard()
+	g.bury(5, func(i int) string { return fmt.Sprint("status ", 500+i%2) })
+	counted := g.dead("DMQ")
+	g.remove("replay", "deadValue1 = '500'", counted)
+	g.remove("drop", "deadValue1 = '501'", counted)
+	require.Regexp(t, `route=/api/replay .*deadValue1 = '500'.* messages=3 `, log.String())
+	require.Regexp(t, `route=/api/drop .*deadValue1 = '501'.* messages=2 `, log.String())
 }
 
 func TestADeadQueueOfItsOwnOnAnotherBroker(t *testing.T) {
@@ -127,5 +273,5 @@ func TestADeadQueueOfItsOwnOnAnotherBroker(t *testing.T) {
 	state := call[struct{ Destinations []destination }](s, http.MethodGet, "/api/state", "")
 	require.Contains(t, state.Destinations, destination{"archive", "FailedOrders", true})
 	require.Contains(t, state.Destinations, destination{"default", "NewOrders", false})
-	require.Equal(t, 1, s.dead("FailedOrders&broker=archive").Count)
+	require.Equal(t, 1, s.dead("FailedOrders&broker=archive").Groups[0].Count)
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,18 +19,17 @@ import (
 
 type listing struct {
 	Messages []struct {
-		Mailbox        struct{ Name string }
-		Key, ID, State string
-		Properties     []struct{ Name, Value string }
-		Body           struct {
+		Mailbox                struct{ Name string }
+		Key, Cursor, ID, State string
+		Properties             []struct{ Name, Value string }
+		Body                   struct {
 			Text        string
 			Size        int
 			Binary, Cut bool
 		}
 	}
-	Scanned int
-	More    bool
-	Partial []struct{ Name string }
+	Read int
+	Next *struct{ In, Cursor string }
 }
 
 func (l listing) ids() (ids []string) {
@@ -39,9 +39,17 @@ func (l listing) ids() (ids []string) {
 	return ids
 }
 
-func (s *system) search(query url.Values) listing {
+// search goes on to the end, as the page does when asked for more.
+func (s *system) search(query url.Values) (all listing) {
 	s.t.Helper()
-	return call[listing](s, http.MethodGet, "/api/messages?"+query.Encode(), "")
+	for resume := ""; ; {
+		step := call[listing](s, http.MethodGet, "/api/messages?"+query.Encode()+resume, "")
+		all.Messages, all.Read = append(all.Messages, step.Messages...), all.Read+step.Read
+		if step.Next == nil {
+			return all
+		}
+		resume = "&" + url.Values{"in": {step.Next.In}, "cursor": {step.Next.Cursor}}.Encode()
+	}
 }
 
 func TestSearch(t *testing.T) {
@@ -63,9 +71,6 @@ func TestSearch(t *testing.T) {
 		found = s.search(url.Values{"name": {"ReadyToShip"}, "selector": {"n > 0"}})
 		require.Equal(t, []string{first.ID}, found.ids())
 		require.Equal(t, "9223372036854775807", found.Messages[0].Properties[0].Value)
-
-		require.True(t, s.search(url.Values{"limit": {"2"}}).More)
-		require.False(t, s.search(url.Values{"limit": {"3"}}).More)
 	})
 }
 
@@ -99,26 +104,53 @@ func TestBodiesAreCutAndDownloadedWhole(t *testing.T) {
 	})
 }
 
-func TestScansAreBoundedAndSaySo(t *testing.T) {
+// fill sends n small messages in bulk.
+func (s *system) fill(to message.Destination, n int) {
+	s.t.Helper()
+	small, err := message.New("small")
+	require.NoError(s.t, err)
+	_, err = s.client.SendAll(s.t.Context(), to, slices.Values(slices.Repeat([]*message.Message{small}, n)))
+	require.NoError(s.t, err)
+}
+
+func TestASearchOfAllQueuesListsEachMessageOnce(t *testing.T) {
+	t.Parallel()
+	testenv.Brokers(t, func(t *testing.T, brokerURL string) {
+		s := start(t, brokerURL, console.Config{})
+		for name, n := range map[string]int{"A": 50, "B": 70, "B2": 1} {
+			s.fill(message.Queue(name), n)
+		}
+		require.LessOrEqual(t, len(call[listing](s, http.MethodGet, "/api/messages", "").Messages), 50)
+		ids := s.search(nil).ids()
+		require.Len(t, ids, 121)
+		require.Len(t, slices.Compact(slices.Sorted(slices.Values(ids))), 121)
+	})
+}
+
+func TestALargeMessageAmongManyIsFoundAndDownloadedWhole(t *testing.T) {
 	testenv.Slow(t, testenv.Volume)
 	t.Parallel()
 	s := start(t, testenv.Redis(t), console.Config{})
-	empty, err := message.New(nil)
-	require.NoError(t, err)
-	_, err = s.client.SendAll(t.Context(), message.DMQ, func(yield func(*message.Message) bool) {
-		for n := 0; n < 50_000 && yield(empty); {
-			n++
-		}
-	})
-	require.NoError(t, err)
-	s.send(message.DMQ, nil, message.WithType("wanted"))
-	small := s.send(readyToShip, nil, message.WithType("wanted"))
+	body := bytes.Repeat([]byte("0123456789"), 800_000)
+	s.fill(readyToShip, 50_000)
+	large := s.send(readyToShip, body, message.WithType("wanted"))
 
 	found := s.search(url.Values{"selector": {"JMSType = 'wanted'"}})
-	require.Equal(t, []string{small.ID}, found.ids())
-	require.Equal(t, []struct{ Name string }{{"DMQ"}}, found.Partial)
-	require.LessOrEqual(t, found.Scanned, 50_001)
-	require.True(t, s.dead("DMQ").Partial)
+	require.Equal(t, []string{large.ID}, found.ids())
+	require.Equal(t, 50_001, found.Read)
+	where := url.Values{"name": {"ReadyToShip"}, "key": {found.Messages[0].Key}, "cursor": {found.Messages[0].Cursor}}
+	w := serve(s.http, local(http.MethodGet, "/api/body?"+where.Encode(), ""))
+	require.True(t, bytes.Equal(body, w.Body.Bytes()), "the download has %d bytes", w.Body.Len())
+}
+
+func TestAMessageThatIsNotWhereItWasListedIsStillDownloaded(t *testing.T) {
+	t.Parallel()
+	s := start(t, "embedded", console.Config{})
+	s.send(readyToShip, "first")
+	s.send(readyToShip, "second")
+	listed := s.search(nil).Messages
+	where := url.Values{"name": {"ReadyToShip"}, "key": {listed[0].Key}, "cursor": {listed[1].Cursor}}
+	require.Equal(t, "first", serve(s.http, local(http.MethodGet, "/api/body?"+where.Encode(), "")).Body.String())
 }
 
 func TestBadRequestsNameTheirCause(t *testing.T) {
@@ -132,7 +164,10 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 		cause        string
 	}{
 		{"messages?selector=total+%3E", "", 400, "position"},
-		{"messages?limit=100000", "", 400, "give 1 to 200"},
+		{"messages?in=default+ReadyToShip+&cursor=x", "", 400, "cursor is damaged"},
+		{"dead?name=ReadyToShip&selector=total+%3E", "", 400, "position"},
+		{"dead?name=ReadyToShip&cursor=x", "", 400, "cursor is damaged"},
+		{"drop?name=ReadyToShip", `{"selector": "TRUE", "counted": "x"}`, 400, "cursor is damaged"},
 		{"messages?name=a%7Bb", "", 400, "use letters"},
 		{"messages?name=Missing", "", 404, "no such destination"},
 		{"messages?name=NewOrders&subscription=missing", "", 404, "has no subscription"},

@@ -1,10 +1,11 @@
-// One group of a dead queue: its error, its actions and, on request, its messages.
+// One group of a dead queue: its error, the values in it, its actions and, on request, its messages.
 
 import { h, patch } from '../dom.js';
-import { count } from '../format.js';
+import { count, plural } from '../format.js';
 import { address, label } from '../model.js';
-import { deadButtons } from './actions.js';
+import { removalButtons } from './removal.js';
 import { results } from './results.js';
+import { both, narrow, quote } from './selector.js';
 import { when } from './widgets.js';
 
 const reasons = {
@@ -16,37 +17,83 @@ const reasons = {
   EVICTED: 'It made room in a full destination.',
 };
 
-function errorOf(group) {
-  if (group.error.join('') === '') return h('p.muted', reasons[group.reason]);
-  return h('p.cause', group.error.map((part, i) => [i > 0 && h('span.varies', { title: 'This part varies' }, '…'), part.replace(/\r?\n$/, ' ')]));
+const [fewValues, fewExamples] = [6, 3];
+
+const varies = (slot) => slot.values.size > 1;
+
+// errorOf shows a value that all messages share in its place, and numbers the places that vary if there are several.
+function errorOf({ wording, slots, reason }, varying) {
+  if (wording.length === 1 && wording[0] === '') return h('p.muted', reasons[reason]);
+  const filling = (slot) => (varies(slot) ? mark(slot, varying) : [...slot.values.keys()]);
+  return h('p.cause', wording.map((part, i) => [part, slots[i] && filling(slots[i])]));
 }
 
-// The amount is the group's size in words. Changed is called after a replay or a drop.
-export function groupCard(group, { queue, amount, signal, changed }) {
+const mark = (slot, varying) => h('span.varies', { title: slot.property }, varying.length > 1 ? `…${varying.indexOf(slot) + 1}` : '…');
+
+// groupCard calls choose with a selector that the operator has picked, and changed after a replay or a drop.
+export function groupCard(key, { signal, choose, changed }) {
+  const summary = h('div.summary');
   const messages = results(signal, changed);
-  const times = h('span');
-  const inspect = h('button', { name: 'inspect', onclick: () => setOpen(!isOpen()) }, 'Inspect');
+  const unfolded = new Set(); // the slots that show all their values
+  let shown;
+
   const isOpen = () => !messages.element.hidden;
 
   function setOpen(open) {
+    const { group, tally } = shown;
     messages.element.hidden = !open;
-    inspect.setAttribute('aria-expanded', open);
-    if (open) messages.search({ ...address(queue), selector: group.selector });
+    if (open) messages.search({ ...address(tally.queue), selector: both(tally.selector, group.conditions) });
+    render();
   }
 
-  setOpen(false);
-  const origin = { broker: 'default', name: group.destination.replace(/^\w+:/, ''), subscription: group.subscription };
+  function pick(...conditions) {
+    choose(narrow(shown.tally.selector, [...shown.group.conditions, ...conditions]));
+  }
+
+  function valuesOf(slot, varying) {
+    const ranked = [...slot.values].sort((a, b) => b[1] - a[1]);
+    const listed = unfolded.has(slot.property) ? ranked : ranked.slice(0, slot.many || ranked[0][1] === 1 ? fewExamples : fewValues);
+    const unfold = () => {
+      unfolded.add(slot.property);
+      render();
+    };
+    const rest = slot.many ? 'and many more' : `and ${ranked.length - listed.length} more`;
+    // If not all values are kept, their counts may be too low, and are left out.
+    return h('p.values', { key: slot.property }, mark(slot, varying),
+      listed.map(([value, n]) => h('button.value', {
+        type: 'button', key: value, value, title: 'Select the messages with this value', onclick: () => pick(`${slot.property} = ${quote(value)}`),
+      }, h('code', value), !slot.many && n > 1 && h('span.muted', `×${count(n)}`))),
+      listed.length < ranked.length ? h('button.plain', { type: 'button', name: 'unfold', onclick: unfold }, rest) : slot.many && h('span.muted', rest));
+  }
+
+  function render() {
+    const { group, tally, isSettled } = shown;
+    const varying = group.slots.filter(varies);
+    const origin = { broker: 'default', name: group.destination.replace(/^\w+:/, ''), subscription: group.subscription };
+    patch(summary,
+      h('strong.count', count(group.count)),
+      h('div', errorOf(group, varying), varying.map((slot) => valuesOf(slot, varying)),
+        h('p.muted.where', h('span.badge.bad', { title: reasons[group.reason] }, group.reason.toLowerCase()), h('span', label(origin)),
+          h('span', group.last - group.first >= 1000 && ['first ', when(group.first), ', last '], when(group.last)))),
+      h('div.actions',
+        h('button', { type: 'button', key: 'inspect', name: 'inspect', 'aria-expanded': String(isOpen()), onclick: () => setOpen(!isOpen()) }, 'Inspect'),
+        h('button', { type: 'button', key: 'select', name: 'select', title: 'Put this group’s selector in the field', onclick: () => pick() }, 'Select'),
+        isSettled && removalButtons({
+          queue: tally.queue, selector: both(tally.selector, group.conditions), counted: tally.cursor,
+          count: group.count, amount: plural(group.count, 'message'),
+        }, changed)));
+  }
+
+  messages.element.hidden = true;
   return {
-    key: JSON.stringify([group.reason, origin, group.error]),
+    element: h('section.card.group', { key }, summary, messages.element),
     isOpen,
-    setOpen,
-    update: () => patch(times, group.last - group.first >= 1000 && ['first ', when(group.first), ', last '], when(group.last)),
-    element: h('section.card.group',
-      h('div.summary',
-        h('strong.count', count(group.count)),
-        h('div', errorOf(group), h('p.muted.where',
-          h('span.badge.bad', { title: reasons[group.reason] }, group.reason.toLowerCase()), h('span', label(origin)), times)),
-        h('div.actions', inspect, deadButtons(queue, group.selector, amount, changed))),
-      messages.element),
+    // Replay and drop are offered only for a count that is settled.
+    update(group, tally, isSettled) {
+      const isRecount = shown && shown.tally !== tally;
+      shown = { group, tally, isSettled };
+      if (isRecount && isOpen()) setOpen(true);
+      else render();
+    },
   };
 }

@@ -3,8 +3,8 @@
 import { request, url } from '../api.js';
 import { h } from '../dom.js';
 import { bytes, moment, plural } from '../format.js';
-import { address, label, mailboxLink } from '../model.js';
-import { deadButtons } from './actions.js';
+import { address, label, link, mailboxLink } from '../model.js';
+import { removalButtons } from './removal.js';
 import { badge, facts, toast, when } from './widgets.js';
 
 const states = {
@@ -26,9 +26,9 @@ async function download(event, address, name) {
   }
 }
 
-function bodyOf({ body, mailbox, key }) {
+function bodyOf({ body, mailbox, key, cursor }) {
   if (body.size === 0) return h('section', h('h3', 'Body'), h('p.muted', 'Empty'));
-  const href = url('body', { ...address(mailbox), key });
+  const href = url('body', { ...address(mailbox), key, cursor });
   return h('section',
     h('h3', 'Body', h('span.muted', [body.contentType, bytes(body.size)].filter(Boolean).join(' · ')),
       h('a.download', { href, onclick: (event) => download(event, href, body.fileName) }, 'Download')),
@@ -49,6 +49,7 @@ function detailsOf(m, changed) {
     h('div',
       h('section', h('h3', 'Header'), facts([
         ['ID', m.id && h('code', m.id)],
+        ['Conversation', m.conversation && h('a', { href: link('conversation', { id: m.conversation }) }, h('code', m.conversation))],
         ['In', h('a', { href: mailboxLink(m.mailbox) }, label(m.mailbox))],
         ['State', !m.deadSelector && `${m.state}: ${states[m.state].meaning}`],
         ['Failed', m.attempts > 0 && plural(m.attempts, 'attempt')],
@@ -63,7 +64,8 @@ function detailsOf(m, changed) {
       ])),
       properties.length > 0 && h('section', h('h3', 'Properties'), facts(properties.map((p) => [p.name, valueOf(p)])))),
     bodyOf(m),
-    m.deadSelector && h('div.actions.wide', deadButtons(m.mailbox, m.deadSelector, 'this message', changed)));
+    m.deadSelector && h('div.actions.wide',
+      removalButtons({ queue: m.mailbox, selector: m.deadSelector, cursor: m.cursor, count: 1, amount: 'this message' }, changed)));
 }
 
 // messageRow builds the details only when they are first opened.

@@ -1,77 +1,89 @@
 // The messages that a search found. They stand still until the next search.
 
 import { get } from '../api.js';
-import { h } from '../dom.js';
+import { h, patch } from '../dom.js';
 import { clock, count, plural } from '../format.js';
-import { label } from '../model.js';
+import { keyOf } from '../model.js';
 import { messageRow } from './message.js';
+import { showAtField } from './selector.js';
 import { empty } from './widgets.js';
 
-const mostListed = 200;
+export { selectorForm } from './selector.js';
+
+// A search waits to be asked for more once it has found this many.
+const pageSize = 50;
 
 const asOf = () => `as of ${clock(Date.now())}`;
 
-function nothing(query, found) {
-  if (found.partial.length > 0) return empty('Nothing found so far', 'The search did not reach every message.');
+function nothing({ query, read }) {
   if (query.id) {
     return empty('No queue or subscription holds this message',
       'It was handled, expired or was dropped, or it is still in its sender’s outbox.');
   }
-  return found.scanned > 0 ? empty('No message matches', `Looked at ${plural(found.scanned, 'message')}, ${asOf()}.`)
+  return read > 0 ? empty('No message matches', `Looked at ${plural(read, 'message')}, ${asOf()}.`)
     : empty('No messages', `Nothing waits here, ${asOf()}.`);
 }
 
 // results stops searching when the signal aborts. After a replay or a drop it
 // calls changed, or else searches again.
 export function results(signal, changed) {
-  const element = h('div.results');
+  const [rows, end] = [h('div'), h('div')];
+  const element = h('div.results', rows, end);
   let running;
 
-  function show(query, found) {
+  function showEnd(found, { isRunning, problem }) {
+    const control = (name, title, onclick) => h('button', { type: 'button', key: name, name, onclick }, title);
+    const progress = `${count(found.keys.size)} of ${plural(found.read, 'message')}`;
+    patch(end,
+      problem && h('p.notice.bad', { role: 'alert' }, problem),
+      !found.next && found.keys.size === 0 ? nothing(found) : h('footer.muted',
+        h('span', isRunning ? `Searching: ${progress} so far.` : `${progress}${found.next ? ' so far' : ''}, ${asOf()}.`),
+        isRunning ? control('stop', 'Stop', () => running.abort())
+          : found.next && control('more', found.keys.size > 0 && !problem ? 'Show more' : 'Search on', () => goOn(found))));
+  }
+
+  function add(found, step) {
+    const { query, keys } = found;
     const options = {
-      open: found.messages.length === 1,
+      open: keys.size === 0 && step.messages.length === 1,
       showMailbox: !query.name,
       changed: changed ?? (() => search(query)),
     };
-    const more = query.limit ? ' Narrow the selector to see others.'
-      : h('button', { onclick: () => search({ ...query, limit: mostListed }) }, 'Show more');
-    return [
-      found.partial.length > 0 && h('p.notice.warn',
-        `The search stopped before the end of ${found.partial.map(label).join(', ')}. The command eilbote browse reads on to the end.`),
-      found.messages.length === 0 ? nothing(query, found) : [
-        found.messages.map((m) => messageRow(m, options)),
-        h('footer.muted', found.more
-          ? [`The first ${count(found.messages.length)} matches, ${asOf()}.`, more]
-          : `${count(found.messages.length)} of ${plural(found.scanned, 'message')}, ${asOf()}.`),
-      ],
-    ];
+    for (const m of step.messages) {
+      const key = `${keyOf(m.mailbox)} ${m.key}`; // a message that moves may be met again
+      if (!keys.has(key)) rows.append(messageRow(m, options));
+      keys.add(key);
+    }
+    found.read += step.read;
+    found.next = step.next;
   }
 
-  async function search(query) {
+  async function goOn(found) {
     running?.abort();
-    running = new AbortController();
-    const stop = AbortSignal.any([signal, running.signal]);
-    element.setAttribute('aria-busy', 'true');
-    const content = await get('messages', query, stop)
-      .then((found) => show(query, found), (error) => h('p.notice.bad', { role: 'alert' }, error.message));
-    if (stop.aborted) return;
-    element.removeAttribute('aria-busy');
-    element.replaceChildren(h('div', content));
+    const own = new AbortController();
+    running = own;
+    const stop = AbortSignal.any([signal, own.signal]);
+    const enough = found.keys.size + pageSize;
+    let problem;
+    try {
+      while (found.next && found.keys.size < enough) {
+        showEnd(found, { isRunning: true });
+        add(found, await get('messages', { ...found.query, ...found.next }, stop));
+      }
+    } catch (error) {
+      if (showAtField(element, error)) {
+        patch(end, empty('Nothing was searched', 'Correct the selector first.'));
+        return;
+      }
+      problem = !stop.aborted && error.message;
+    }
+    if (running === own) showEnd(found, { problem });
+  }
+
+  function search(query) {
+    patch(rows);
+    goOn({ query, keys: new Set(), read: 0, next: {} });
   }
 
   return { element, search };
-}
-
-// selectorForm calls search with the form's values.
-export function selectorForm(selector, search, ...fields) {
-  const onsubmit = (event) => {
-    event.preventDefault();
-    search(Object.fromEntries(new FormData(event.target)));
-  };
-  return h('form.search', { onsubmit }, fields,
-    h('input', {
-      name: 'selector', value: selector, 'aria-label': 'Selector', autocomplete: 'off', spellcheck: 'false',
-      placeholder: "Selector, such as orderId = 'A-17' OR JMSPriority > 4",
-    }),
-    h('button', { name: 'search' }, 'Search'));
 }

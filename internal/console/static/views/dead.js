@@ -1,82 +1,172 @@
-// A dead queue, grouped by where and why its messages died.
+// A dead queue: what the operator's selector matches in it, grouped by where and why it died.
 
-import { get } from '../api.js';
+import { guardClicks } from '../clicks.js';
 import { h, patch } from '../dom.js';
 import { count, plural } from '../format.js';
-import { live, refresh } from '../live.js';
+import { refresh } from '../live.js';
 import { address, held, keyOf, label, link } from '../model.js';
-import { deadButtons } from '../parts/actions.js';
 import { groupCard } from '../parts/group.js';
+import { messageRow } from '../parts/message.js';
+import { removalButtons } from '../parts/removal.js';
+import { selectorForm, showAtField } from '../parts/selector.js';
+import { Tally } from '../parts/tally.js';
 import { empty } from '../parts/widgets.js';
 
-// A queue that keeps changing is read again at most this often, and less often if that is slow.
-const rereadAfter = 4000;
+// A queue that changes is counted again unasked, but only while it is small, and not too often.
+const smallQueue = 1000;
+const recountAfter = 4000;
 
-const versionOf = (queue) => `${keyOf(queue)} ${queue.in} ${queue.out}`;
+const groupsPerPage = 50;
+const groupsPerRun = 20_000; // after so many more, a count waits to be told to go on
 
-function caveats(queue, report) {
-  return [
-    report.partial && h('p.notice.warn',
-      `These groups cover the first ${count(report.count)} of ${count(held(queue))} messages. Replay and drop also take matching ones further on.`),
-    report.omitted > 0 && h('p.notice.warn', `${plural(report.omitted, 'smaller group')} not shown.`),
-    report.notDead > 0 && h('p.notice.quiet', `${plural(report.notDead, 'message')} in ${label(queue)} did not die but came by a plain send. `,
-      h('a', { href: link('messages', { ...address(queue), selector: 'deadTime IS NULL' }) }, 'Browse')),
-  ];
+const control = (name, title, onclick) => h('button.plain', { type: 'button', key: name, name, onclick }, title);
+
+function verdict({ selector, count: matches, read, done }, isCounting, queue) {
+  const found = selector ? [h('strong', count(matches)), ` of ${plural(read, 'message')} ${matches === 1 ? 'matches' : 'match'}`]
+    : h('strong', plural(matches, 'dead message'));
+  if (done) return found;
+  const rest = `about ${count(Math.max(0, held(queue) - read))} more`;
+  return [found, isCounting ? ' so far…' : ` so far. Replay and drop take only these, and ${rest} are not counted.`];
 }
 
 export function dead(query, signal) {
-  const [top, list] = [h('div.stack'), h('div.stack')];
-  let queue, report, problem;
-  let cards = [];
-  let read = { version: null, next: 0 };
+  const [top, notes, list, bottom] = [h('div.stack'), h('div.stack'), h('div.stack'), h('div.stack')];
+  const [status, sample] = [h('div.tally', { role: 'status' }), h('div.sample')];
+  const form = selectorForm(query.selector, submit, { verb: 'Count', example: "deadError LIKE '%timeout%' AND region = 'EU'" });
+  const triage = h('section.card.triage', h('header', form), status, sample);
+  const cards = new Map();
+  let queue, tally, counting, problem, sampled;
+  let countedAt = 0;
+  let mostGroups = groupsPerPage;
 
-  const amount = (n) => plural(n, 'message') + (report.partial ? ' or more' : '');
-  const changed = () => {
-    refresh().then(load);
-  };
+  const typed = () => form.elements.selector.value.trim();
 
-  async function load() {
-    const started = Date.now();
-    const own = { version: versionOf(queue), next: Infinity };
-    read = own;
-    const answer = await get('dead', address(queue), signal).catch((error) => error);
-    if (read !== own || signal.aborted) return;
-    read.next = Date.now() + Math.max(rereadAfter, 10 * (Date.now() - started));
-    problem = answer instanceof Error && answer.message;
-    if (problem) read.version = null;
-    else show(answer);
-    update(live.state);
+  // run continues a tally, which replaces the one on the page after its first step.
+  async function run(next) {
+    counting?.abort();
+    const own = new AbortController();
+    const stop = AbortSignal.any([signal, own.signal]);
+    const enough = next.groups.size + groupsPerRun;
+    [counting, problem] = [own, null];
+    try {
+      while (!next.done && next.groups.size < enough) {
+        guardClicks(render);
+        await next.step(stop);
+        tally = next;
+      }
+    } catch (error) {
+      if (!stop.aborted && !showAtField(form, error)) problem = error.message;
+    }
+    if (counting === own) counting = null;
+    guardClicks(render);
   }
 
-  function show(next) {
-    const open = new Set(cards.filter((card) => card.isOpen()).map((card) => card.key));
-    report = next;
-    cards = report.groups.map((group) => groupCard(group, { queue, amount: amount(group.count), signal, changed }));
-    for (const card of cards) card.setOpen(open.has(card.key));
-    list.replaceChildren(...cards.map((card) => card.element));
+  function recount(selector) {
+    countedAt = Date.now();
+    run(new Tally(queue, selector));
+  }
+
+  // Each selector has a URL, so it can be shared, and Back returns to the one before.
+  function submit() {
+    const target = link('dead', { ...address(queue), ...(typed() && { selector: typed() }) });
+    if (tally && tally.selector !== typed()) history.pushState(null, '', target);
+    recount(typed());
+  }
+
+  function choose(selector) {
+    form.elements.selector.value = selector;
+    form.run();
+    scrollTo(0, 0);
+  }
+
+  // No button offers the old count while the state is read again.
+  async function changed() {
+    counting?.abort();
+    if (tally) tally.isSpent = true;
+    await refresh();
+    if (!signal.aborted && tally?.isSpent && !counting) recount(tally.selector);
+  }
+
+  function renderStatus(isSettled) {
+    const { selector, count: matches } = tally ?? {};
+    const amount = `${selector || !tally?.done ? '' : 'all '}${plural(matches, 'message')}`;
+    patch(status,
+      h('span', tally ? verdict(tally, counting, queue) : counting && 'Counting…'),
+      counting && h('progress', { max: Math.max(1, held(queue)), value: tally?.done ? 0 : tally?.read ?? 0 }),
+      counting ? control('stop', 'Stop', () => counting?.abort()) : [
+        tally && !tally.done && !tally.isSpent && control('go-on', 'Count on', () => run(tally)),
+        tally?.isOutdated(queue) && control('recount', 'The queue has changed: count again', () => recount(tally.selector)),
+        selector && control('clear', 'Clear the selector', () => choose('')),
+      ],
+      h('div.actions', { key: 'actions' }, isSettled && matches > 0 && (selector || tally.groups.size > 1) &&
+        removalButtons({ queue: tally.queue, selector: selector || 'TRUE', counted: tally.cursor, count: matches, amount }, changed, selector ? ' these' : ' all')));
+  }
+
+  function renderSample() {
+    const messages = tally?.selector ? tally.sample : null;
+    if (messages === sampled) return;
+    sampled = messages;
+    sample.replaceChildren(...(messages ?? []).map((m) => messageRow(m, { changed })));
+  }
+
+  function renderGroups(isSettled) {
+    const groups = tally?.ranked.slice(0, mostGroups) ?? [];
+    const keys = new Set(groups.map((group) => group.key));
+    for (const key of cards.keys()) if (!keys.has(key)) cards.delete(key);
+    patch(list, groups.map((group) => {
+      if (!cards.has(group.key)) cards.set(group.key, groupCard(group.key, { signal, choose, changed }));
+      cards.get(group.key).update(group, tally, isSettled);
+      return cards.get(group.key).element;
+    }));
+    const omitted = (tally?.groups.size ?? 0) - groups.length;
+    patch(bottom, omitted > 0 && h('p.notice.quiet', `${plural(omitted, 'smaller group')} not shown. `, control('more-groups', 'Show more', () => {
+      mostGroups += groupsPerPage;
+      render();
+    })));
+  }
+
+  function render() {
+    // Replay and drop are offered only for a count that stands still, and whose selector is the one in the field.
+    const isCurrent = tally?.selector === typed();
+    const isSettled = isCurrent && !counting && !tally.isSpent;
+    const isEmpty = !queue || (isCurrent && !tally.selector && tally.done && tally.count === 0);
+    triage.hidden = isEmpty;
+    element.classList.toggle('edited', Boolean(tally) && !isCurrent);
+    if (queue) renderStatus(isSettled);
+    renderSample();
+    renderGroups(isSettled);
+    patch(notes,
+      problem && h('p.notice.bad', { role: 'alert' }, problem),
+      tally?.notDead > 0 && h('p.notice.quiet', `${plural(tally.notDead, 'message')} in ${label(tally.queue)} did not die but came by a plain send. `,
+        h('a', { href: link('messages', { ...address(tally.queue), selector: 'deadPattern IS NULL' }) }, 'Browse')),
+      isEmpty && h('section.card', empty('No dead messages', 'A message comes here when its handler rejects it or every attempt has failed.')));
+  }
+
+  // The page holds still while someone reads, types or is about to click.
+  function wantsRecount() {
+    const inUse = [...cards.values()].some((card) => card.isOpen()) || list.matches(':hover') || document.querySelector('dialog[open], .sample [open]');
+    return tally?.selector === typed() && tally.isOutdated(queue) && !counting && !inUse &&
+      held(queue) <= smallQueue && Date.now() >= countedAt + recountAfter;
   }
 
   function update(state) {
     const queues = state.mailboxes.filter((m) => m.destination.holdsDead);
+    const before = queue;
     queue = queues.find((m) => keyOf(m) === keyOf(queue ?? query)) ?? queues.find((m) => held(m) > 0) ?? queues[0];
-    const outdated = queue && read.version !== versionOf(queue);
-    // The list holds still while someone reads a group or is about to click.
-    const inUse = cards.some((card) => card.isOpen()) || list.matches(':hover');
-    if (outdated && !inUse && Date.now() >= read.next) load();
-
-    for (const card of cards) card.update();
-    patch(top,
-      h('div.title', h('h1', 'Dead messages'),
-        queues.length > 1 && h('nav.queues', queues.map((m) =>
-          h('a', { href: link('dead', address(m)), 'aria-current': m === queue && 'page' }, `${label(m)} (${count(held(m))})`))),
-        h('div.actions',
-          outdated && inUse && h('button.plain', { onclick: load }, 'The queue has changed: refresh'),
-          queue && cards.length > 1 && deadButtons(queue, report.selector, `all ${amount(report.count)}`, changed, ' all'))),
-      problem && h('p.notice.bad', problem),
-      queue && report && caveats(queue, report),
-      (!queue || report?.count === 0) && h('section.card',
-        empty('No dead messages', 'A message comes here when its handler rejects it or every attempt has failed.')));
+    patch(top, h('div.title', h('h1', 'Dead messages'),
+      queues.length > 1 && h('nav.queues', queues.map((m) =>
+        h('a', { href: link('dead', address(m)), 'aria-current': m === queue && 'page' }, `${label(m)} (${count(held(m))})`)))));
+    const isOther = keyOf(queue ?? {}) !== keyOf(before ?? {});
+    if (isOther) {
+      counting?.abort();
+      tally = null;
+    }
+    if (queue && (isOther || (problem && !tally && !counting))) form.run();
+    else if (queue && wantsRecount()) recount(tally.selector);
+    render();
   }
 
-  return { element: h('div.stack', top, list), update };
+  const element = h('div.stack', top, triage, notes, list, bottom);
+  form.addEventListener('input', render);
+  return { element, update };
 }
