@@ -32,11 +32,12 @@ function verdict({ selector, count: matches, read, done }, isCounting, queue) {
 export function dead(query, signal) {
   const [top, notes, list, bottom] = [h('div.stack'), h('div.stack'), h('div.stack'), h('div.stack')];
   const [status, sample] = [h('div.tally', { role: 'status' }), h('div.sample')];
-  const form = selectorForm(query.selector, submit, { verb: 'Count', example: "deadError LIKE '%timeout%' AND region = 'EU'" });
+  const form = selectorForm(query.selector, () => recount(typed()), { verb: 'Count', example: "deadError LIKE '%timeout%' AND region = 'EU'" });
   const triage = h('section.card.triage', h('header', form), status, sample);
   const cards = new Map();
   let queue, tally, counting, problem, sampled;
   let countedAt = 0;
+  let inURL = query.selector?.trim() ?? '';
   let mostGroups = groupsPerPage;
 
   const typed = () => form.elements.selector.value.trim();
@@ -52,7 +53,9 @@ export function dead(query, signal) {
       while (!next.done && next.groups.size < enough) {
         guardClicks(render);
         await next.step(stop);
+        stop.throwIfAborted();
         tally = next;
+        remember(tally.selector);
       }
     } catch (error) {
       if (!stop.aborted && !showAtField(form, error)) problem = error.message;
@@ -66,11 +69,10 @@ export function dead(query, signal) {
     run(new Tally(queue, selector));
   }
 
-  // Each selector has a URL, so it can be shared, and Back returns to the one before.
-  function submit() {
-    const target = link('dead', { ...address(queue), ...(typed() && { selector: typed() }) });
-    if (tally && tally.selector !== typed()) history.pushState(null, '', target);
-    recount(typed());
+  // Each selector that was counted has a URL, so it can be shared, and Back returns to the one before.
+  function remember(selector) {
+    if (selector !== inURL) history.pushState(null, '', link('dead', { ...address(queue), ...(selector && { selector }) }));
+    inURL = selector;
   }
 
   function choose(selector) {
