@@ -26,9 +26,9 @@ type reading struct {
 func (r reading) cost() time.Duration {
 	micros := 500 * len(r.Servers)
 	for _, status := range r.Statuses {
-		perPartition := 40
+		perPartition := 55
 		for _, m := range status.Mailboxes {
-			perPartition += 20 + 10*len(m.Lanes) + 3*len(m.Consumers)
+			perPartition += 35 + 12*len(m.Lanes) + 3*len(m.Consumers)
 		}
 		micros += status.Partitions * perPartition
 	}

@@ -139,7 +139,7 @@ func TestBrowserShowsAndKeepsLimitsExactly(t *testing.T) {
 			pollNow(page)
 			return strings.Contains(page.Element(".settings").MustText(), step.shown+"\n")
 		})
-		page.Click("[name=limits]:not([aria-disabled])")
+		page.Click("[name=limits]")
 		page.Fill("dialog [name="+step.field+"]", step.typed)
 		page.Screenshots("limits")
 		page.Click("dialog [value=Apply]")

@@ -98,7 +98,7 @@ func TestTabsShareOnePipelinedReading(t *testing.T) {
 	}
 	tabs.Wait()
 	readings := int(scripts()-scriptsBefore) / destinations
-	require.LessOrEqual(t, readings, 1+int(time.Since(started)/(3*time.Second)))
+	require.LessOrEqual(t, readings, 1+int(time.Since(started)/(4*time.Second)))
 
 	call[struct{}](s, http.MethodPost, "/api/pause?name=Topic5&subscription=b", `{"paused": true}`)
 	require.Equal(t, []string{"b"}, s.pausedSubscriptions(), "a change shows at once")

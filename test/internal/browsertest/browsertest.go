@@ -167,10 +167,15 @@ func (p *Page) find(what string, query func(*rod.Page) (*rod.Element, error)) *r
 	}
 }
 
-// Click clicks an element with the mouse. That comes from elsewhere, so two calls never make a double click.
+// Click clicks an element with the mouse, once it is not aria-disabled. The mouse comes from elsewhere, so two calls
+// never make a double click.
 func (p *Page) Click(selector string) {
 	p.t.Helper()
-	element := p.Element(selector)
+	enabled := rod.Eval(`(selector) => {
+		const element = document.querySelector(selector);
+		return element?.ariaDisabled === 'true' ? null : element;
+	}`, selector)
+	element := p.find(selector+" to be enabled", func(tab *rod.Page) (*rod.Element, error) { return tab.ElementByJS(enabled) })
 	require.NoError(p.t, p.Rod.Mouse.MoveTo(proto.Point{}))
 	require.NoError(p.t, element.Click(proto.InputMouseButtonLeft, 1), "click %s", selector)
 }

@@ -6,13 +6,16 @@ import { toast } from './widgets.js';
 
 // Each action has a name, a tone and a function that takes the form's values and
 // returns what to tell the operator. The first is what Enter does. The promise
-// resolves when the dialog has closed, as it does when its view is left.
+// resolves when the dialog has closed, as it does when its view is left, and the state
+// shows what was done.
 export function ask(title, content, actions) {
   const problem = h('div', { role: 'alert' });
   const buttons = actions.map((action) => h('button', { class: action.tone, value: action.name }, action.name));
   const cancel = h('button', { type: 'button', autofocus: actions[0].tone === 'danger', onclick: () => dialog.close() }, 'Cancel');
   const fields = h('fieldset', h('h2', title), content, problem, h('div.choices', buttons, cancel));
   const dialog = h('dialog.card', { 'aria-label': title }, h('form', { onsubmit: submit }, fields));
+
+  let refreshed;
 
   async function submit(event) {
     event.preventDefault();
@@ -27,7 +30,7 @@ export function ask(title, content, actions) {
       else toast(error.message, 'bad');
     }
     fields.disabled = false;
-    refresh();
+    refreshed = refresh();
   }
 
   const leave = () => dialog.close();
@@ -35,9 +38,10 @@ export function ask(title, content, actions) {
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => {
-    dialog.onclose = () => {
+    dialog.onclose = async () => {
       removeEventListener('hashchange', leave);
       dialog.remove();
+      await refreshed;
       resolve();
     };
   });

@@ -35,7 +35,8 @@ function title(d) {
 
 function destinationCard([d, rows]) {
   return h('div.destination', { key: destinationKey(d), 'data-sends': destinationKey(d) },
-    d.topic && h('div.what.heading', title(d), d.mailboxes.length === 0 && h('small.muted', 'no subscriptions')),
+    d.topic && h('div.what.heading', title(d), d.mailboxes.length === 0 && h('small.muted', 'no subscriptions'),
+      rows.length < d.mailboxes.length && h('small.muted', `${count(rows.length)} of ${count(d.mailboxes.length)}`)),
     rows.map((row) => row.m && mailboxRow(row.m)));
 }
 
