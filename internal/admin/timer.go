@@ -68,7 +68,11 @@ func (s *Status) HasDeclarer(schedule string) bool {
 }
 
 func newTimer(b *catalog.Broker, stored *store.Timer) Timer {
-	due, s := timers.NextDue(stored), stored.Schedule
+	return timerDueAt(b, stored, timers.NextDue(stored))
+}
+
+func timerDueAt(b *catalog.Broker, stored *store.Timer, due int64) Timer {
+	s := stored.Schedule
 	t := Timer{
 		Name: stored.Name, Due: time.UnixMilli(due), Paused: stored.Paused, Declared: stored.Declared, Unfinished: stored.Unfinished,
 		Schedule: message.Schedule{Cron: s.Cron, Zone: s.Zone, CatchUp: message.CatchUp(s.CatchUp)},
@@ -175,15 +179,33 @@ func soonest(cursors []timerCursor) (first *timerCursor) {
 func (a *Admin) Schedules(ctx context.Context, d message.Destination) ([]Timer, error) {
 	t, shards, err := a.partitions(ctx, d)
 	var all []Timer
-	seen := map[string]bool{}
+	seen, dues := map[string]bool{}, nextDues{}
 	for i := 0; i < len(shards) && err == nil; i++ {
 		err = t.Broker.Store.ScanTimers(ctx, shards[i], func(stored store.Timer) {
 			if !seen[stored.Name] {
-				seen[stored.Name], all = true, append(all, newTimer(t.Broker, &stored))
+				seen[stored.Name], all = true, append(all, timerDueAt(t.Broker, &stored, dues.of(&stored)))
 			}
 		})
 	}
 	return all, err
+}
+
+// nextDues remembers results of timers.NextDue. That is slow, and many schedules are set alike.
+type nextDues map[timerPosition]int64
+
+type timerPosition struct {
+	schedule  store.Schedule
+	due, last int64
+}
+
+func (n nextDues) of(t *store.Timer) int64 {
+	at := timerPosition{t.Schedule, t.Due, t.Last}
+	due, known := n[at]
+	if !known {
+		due = timers.NextDue(t)
+		n[at] = due
+	}
+	return due
 }
 
 // onTimer makes a call to the shard of a timer. It fails with ErrNotFound.

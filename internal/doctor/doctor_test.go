@@ -135,3 +135,26 @@ func TestFindingsAboutManySchedulesAndGroupsAreFew(t *testing.T) {
 	require.Equal(t, `group "0999" is paused, and its messages wait`, findings[12].Problem)
 	require.Equal(t, doctor.Info, findings[13].Severity)
 }
+
+func TestRemedies(t *testing.T) {
+	groups := admin.Restraints{Held: []string{"a", "\xff"}, Paused: []string{"b"}, Rules: map[string]admin.GroupRules{"a": {HeldBy: "id"}}}
+	schedules := []admin.Timer{{Name: "late", Due: now.Add(-time.Hour)}, {Name: "paused", Paused: true, Due: now}, {Name: "retired", Declared: true, Due: now}}
+	var remedies []doctor.Remedy
+	for _, f := range doctor.Diagnose(doctor.Snapshot{
+		Now: now, Statuses: []admin.Status{queue(admin.MailboxReport{Ready: 1, Paused: true, Gap: 1})},
+		Restraints: map[doctor.Mailbox]admin.Restraints{{Destination: jobs}: groups}, Schedules: map[message.Destination][]admin.Timer{jobs: schedules},
+	}) {
+		remedies = append(remedies, f.Remedy)
+	}
+	require.ElementsMatch(t, []doctor.Remedy{
+		{}, // no consumer
+		{Action: doctor.Resume},
+		{Action: doctor.ForgetGap},
+		{Action: doctor.ReleaseGroup, Group: "a", Message: "id"},
+		{Action: doctor.ListGroups}, // for the key that is not UTF-8
+		{Action: doctor.ResumeGroup, Group: "b"},
+		{Action: doctor.ListTimers, Timer: "late"},
+		{Action: doctor.ResumeTimer, Timer: "paused"},
+		{Action: doctor.CancelTimer, Timer: "retired"},
+	}, remedies)
+}

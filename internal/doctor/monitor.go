@@ -21,7 +21,7 @@ const (
 // cost estimates how long Redis works for an effort. The time on our own clock would mostly be that
 // of the network.
 func (e effort) cost() time.Duration {
-	return time.Duration(100*e.calls+2*e.entries+8*e.messages+e.bytes/256) * time.Microsecond
+	return time.Duration(100*e.calls+3*e.entries+8*e.messages+e.bytes/256) * time.Microsecond
 }
 
 // A Monitor is Examine for a caller that polls. Findings that come from the figures are always
