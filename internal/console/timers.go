@@ -58,12 +58,12 @@ func (s *server) describeTimers(status admin.Status, timers []admin.Timer, skip,
 
 // timed lists the destinations that have timers.
 func (s *server) timed(ctx context.Context, _ url.Values) ([]timedDestination, error) {
-	statuses, err := s.client.Statuses(ctx)
+	figures, err := s.readings.current(ctx)
 	if err != nil {
 		return nil, err
 	}
 	all := []timedDestination{}
-	for _, status := range statuses {
+	for _, status := range figures.Statuses {
 		if status.Timers == 0 {
 			continue
 		}

@@ -9,7 +9,7 @@ import { link } from '../model.js';
 const shortestRest = 2000;
 
 // A route is asked again after this many times as long as its answer took, which bounds what it costs.
-const restFactor = 50;
+const restFactor = 100;
 
 // Rows hold still for this long after the pointer has moved over the view, so that none slips under a click.
 const aimingTime = 1500;
@@ -86,10 +86,13 @@ export function nameFilter(view, query, placeholder) {
     h('button', { name: 'filter' }, 'Filter'));
 }
 
-// relative writes a time of the server, past or future, and is empty for none.
-export function relative(time) {
-  if (!time) return '';
-  const ahead = Date.parse(time) - live.state.now;
+function relative(time, ahead) {
   const text = ahead > 0 ? `in ${duration(ahead)}` : `${duration(-ahead)} ago`;
   return h('time', { datetime: time, title: moment(time) }, Math.abs(ahead) < 1000 ? 'now' : text);
 }
+
+// since writes a past time of the server, and nothing for none.
+export const since = (time) => time && relative(time, Math.min(0, Date.parse(time) - live.state.now));
+
+// due writes a time to come. If that has passed only since it was read, it must not look overdue.
+export const due = (time, isOverdue) => relative(time, Math.max(isOverdue ? -Infinity : 0, Date.parse(time) - live.state.now));

@@ -5,7 +5,7 @@ import { count, limit, plural } from '../format.js';
 import { live } from '../live.js';
 import { address, held, keyOf, label, link, mailboxLink } from '../model.js';
 import { groupLimitButton, groupPauseButton, releaseButton } from '../parts/group-actions.js';
-import { chip, nameFilter, pager, progress, reading, relative } from '../parts/reading.js';
+import { chip, due, nameFilter, pager, progress, reading, since } from '../parts/reading.js';
 import { badge, empty, table } from '../parts/widgets.js';
 
 const tones = { held: 'bad', failing: 'bad', paused: 'warn', throttled: 'info', 'in-flight': 'good', ready: 'quiet', delayed: 'quiet', empty: 'quiet' };
@@ -13,7 +13,7 @@ const tones = { held: 'bad', failing: 'bad', paused: 'warn', throttled: 'info', 
 const messageLink = (id) => h('a', { href: link('find', { q: id }) }, h('code', id));
 
 function waitsFor(group, m) {
-  const until = group.until && [', due ', relative(group.until)];
+  const until = group.until && [', due ', due(group.until)];
   switch (group.state) {
     case 'held': return ['a replay of the dead message ', messageLink(group.heldBy)];
     case 'paused': return 'an operator to resume it';
@@ -42,7 +42,7 @@ function groupTable(at, m, report, rows, done) {
         badge(group.heldBy && group.paused && { text: 'paused', tone: tones.paused })),
       h('span', waitsFor(group, m)),
       `${count(group.messages)}${report.partial ? '+' : ''}`,
-      relative(group.oldest),
+      since(group.oldest),
       rateInForce(group, report.declared),
       h('div.actions', group.heldBy && releaseButton(at, group, done), groupPauseButton(at, group, done),
         groupLimitButton(at, group, report.declared, done)),

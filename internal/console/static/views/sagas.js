@@ -4,7 +4,7 @@ import { h, patch } from '../dom.js';
 import { count } from '../format.js';
 import { link } from '../model.js';
 import { instanceBadges, instanceLink } from '../parts/instance.js';
-import { chip, narrowed, pager, progress, reading, relative } from '../parts/reading.js';
+import { chip, narrowed, pager, progress, reading, since } from '../parts/reading.js';
 import { empty, table } from '../parts/widgets.js';
 
 // The values are minutes.
@@ -26,7 +26,7 @@ function instanceTable(saga, rows) {
     key: instance.key,
     cells: [
       h('a', { href: instanceLink(saga, instance.key) }, h('code', instance.key)),
-      h('div.named', instanceBadges(instance)), relative(instance.started), relative(instance.changed),
+      h('div.named', instanceBadges(instance)), since(instance.started), since(instance.changed),
     ],
   })));
 }

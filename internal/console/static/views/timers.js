@@ -3,7 +3,7 @@
 import { h, patch } from '../dom.js';
 import { count, moment, plural } from '../format.js';
 import { keyOf, label, link } from '../model.js';
-import { asOf, chip, nameFilter, pager, progress, reading, relative } from '../parts/reading.js';
+import { asOf, chip, due, nameFilter, pager, progress, reading, since } from '../parts/reading.js';
 import { cancelButton, runButton, timerPauseButton } from '../parts/timer-actions.js';
 import { badge, empty, table } from '../parts/widgets.js';
 
@@ -26,8 +26,8 @@ function timerTable(d, done) {
     cells: [
       h('div.named', h('code', timer.name), conditions(timer)),
       timer.cron ? [h('code', timer.cron), h('small.muted.block', timer.zone || 'UTC')] : h('span.muted', 'once'),
-      [relative(timer.due), h('small.muted.block', moment(timer.due))],
-      timer.cron && (relative(timer.last) || h('span.muted', 'none yet')),
+      [due(timer.due, timer.late || timer.paused), h('small.muted.block', moment(timer.due))],
+      timer.cron && (since(timer.last) || h('span.muted', 'none yet')),
       h('div.actions', runButton(d, timer, done), timerPauseButton(d, timer, done),
         (!timer.declared || timer.orphaned) && cancelButton(d, timer, done)),
     ],
