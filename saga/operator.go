@@ -98,7 +98,8 @@ func (r *Runner[S]) detail(ctx context.Context, key string) (*admin.SagaDetail, 
 		Version:      row.Version, State: row.State, Pending: row.Pending, Events: row.Events,
 	}
 	for _, name := range slices.Sorted(maps.Keys(row.Timers)) {
-		d.Timers = append(d.Timers, admin.SagaTimer{Name: name, Due: timeOf(row.Timers[name].Due)})
+		stuck := r.store.IsOverdue(row.Timers[name], r.now())
+		d.Timers, d.Stuck = append(d.Timers, admin.SagaTimer{Name: name, Due: timeOf(row.Timers[name].Due), Stuck: stuck}), d.Stuck || stuck
 	}
 	for kind, list := range map[sagastore.Kind]*[]admin.SagaMessage{sagastore.Ask: &d.Asks, sagastore.Parked: &d.Parked, sagastore.Dead: &d.Dead} {
 		messages, err := r.store.Unfinished(ctx, key, kind, detailRows)

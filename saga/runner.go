@@ -77,7 +77,7 @@ func (r *Runner[S]) open(ctx context.Context, steps []Step[S]) (err error) {
 			r.named[steps[i].id] = &steps[i]
 		}
 	}
-	r.store, err = sagastore.Open(ctx, r.manager, r.config.Name)
+	r.store, err = sagastore.Open(ctx, r.manager, r.config.Name, min(timerPatience, r.config.MaxWait))
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,9 @@ import (
 // timerType is that of the messages that a saga sends to itself as timers.
 const timerType = "eilbote.saga.timer"
 
+// timerPatience is how long a timer may be overdue before its instance is stuck, unless MaxWait is shorter.
+const timerPatience = 10 * time.Minute
+
 // overdueMark starts the name of a timer that counts a parked message's MaxWait. No escaped name has it.
 const overdueMark = "#"
 

@@ -76,12 +76,15 @@ func (r *Runner[S]) reportStuck(ctx context.Context) error {
 		r.client.Alerts().Clear(alertStuck, r.subject())
 		return nil
 	}
+	wayOut := "replay the dead message"
+	if oldest.Kind == sagastore.Overdue {
+		wayOut = "look for the timer with `eilbote timer list " + r.queue.Name() + "`"
+	}
 	r.client.Alerts().Raise(alert.Alert{
 		Kind: alertStuck, Subject: r.subject(), Destination: r.queue.Name(),
-		Since: time.Now().Add(-time.Duration(r.now()-oldest.StuckAt) * time.Millisecond),
-		Cause: fmt.Sprintf("%d instance(s) are stuck, such as %.100q: %s", count, oldest.Key, whyStuck(oldest)),
-		Remedy: fmt.Sprintf("see them with `eilbote saga list %s --stuck`; then replay the dead message, or give up with `eilbote saga end`",
-			r.queue.Name()),
+		Since:  time.Now().Add(-time.Duration(r.now()-oldest.StuckAt) * time.Millisecond),
+		Cause:  fmt.Sprintf("%d instance(s) are stuck, such as %.100q: %s", count, oldest.Key, whyStuck(oldest)),
+		Remedy: fmt.Sprintf("see them with `eilbote saga list %s --stuck`; then %s, or give up with `eilbote saga end`", r.queue.Name(), wayOut),
 	})
 	return nil
 }
@@ -90,6 +93,8 @@ func whyStuck(m *sagastore.Message) string {
 	switch {
 	case m.Kind == sagastore.Dead:
 		return fmt.Sprintf("its message %s has died (%s)", m.ID, m.Error)
+	case m.Kind == sagastore.Overdue:
+		return fmt.Sprintf("its timer %q is overdue: it is paused, was cancelled or lost, or waits behind a backlog", m.Step)
 	case m.Status == sagastore.Failed:
 		return fmt.Sprintf("its Ask %q, message %s, has died and no OnFailure step takes that (%s)", m.Step, m.ID, m.Error)
 	default:

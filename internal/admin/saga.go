@@ -89,8 +89,9 @@ type SagaDetail struct {
 
 // A SagaTimer is one that an instance has set.
 type SagaTimer struct {
-	Name string    `json:"name"`
-	Due  time.Time `json:"due"`
+	Name  string    `json:"name"`
+	Due   time.Time `json:"due"`
+	Stuck bool      `json:"stuck,omitempty"` // it is long overdue
 }
 
 // A SagaMessage is a message that an instance waits for or on.

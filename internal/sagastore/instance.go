@@ -34,6 +34,16 @@ type Timer struct {
 	Due int64  `json:"due"`
 }
 
+// firstTimer returns the timer that is due first, or zeros.
+func (p *Progress) firstTimer() (name string, due int64) {
+	for candidate, t := range p.Timers {
+		if due == 0 || t.Due < due || (t.Due == due && candidate < name) {
+			name, due = candidate, t.Due
+		}
+	}
+	return name, due
+}
+
 // HasStarted reports whether the instance's first step has run.
 func (i *Instance) HasStarted() bool { return i.State != nil }
 
@@ -67,7 +77,7 @@ func (s *Store) Lock(ctx context.Context, key string) (*Instance, error) {
 }
 
 // Create is Lock, but makes a row if there is none. Save must follow. Only that writes idle_since, so
-// that a start changes no index.
+// that a start without a timer changes no index.
 func (s *Store) Create(ctx context.Context, key string, now int64) (*Instance, error) {
 	for {
 		created, err := s.exec(ctx,
@@ -92,10 +102,11 @@ type Event struct {
 func (s *Store) Save(ctx context.Context, i *Instance, e Event) error {
 	i.Events++
 	progress, _ := json.Marshal(i.Progress) // it has no type that could fail
+	_, due := i.firstTimer()
 	state := sql.NullString{String: string(i.State), Valid: i.HasStarted()}
 	err := s.execByCommit(ctx, "UPDATE "+s.instances+" SET state = $4, version = $5, outcome = $6, progress = $7, events = $8, "+
-		"started_at = $9, changed_at = $10, idle_since = $11"+ours+" AND saga_key = $3",
-		i.Key, state, i.Version, i.Outcome, string(progress), i.Events, i.Started, i.Changed, orNull(i.IdleSince))
+		"started_at = $9, changed_at = $10, idle_since = $11, due_at = $12"+ours+" AND saga_key = $3",
+		i.Key, state, i.Version, i.Outcome, string(progress), i.Events, i.Started, i.Changed, orNull(i.IdleSince), orNull(due))
 	if err != nil {
 		return err
 	}

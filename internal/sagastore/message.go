@@ -15,6 +15,9 @@ const (
 	Ask    Kind = "ask"    // it has sent the message as a command
 	Parked Kind = "parked" // the message has come too early
 	Dead   Kind = "dead"   // the message's step has died
+
+	// Overdue is no row's kind. Stuck gives it to a timer that has not come.
+	Overdue Kind = "overdue"
 )
 
 // A Status is how far an Ask or a parked message has come.

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/eilbote/eilbote/internal/txn"
 	"github.com/eilbote/eilbote/tx"
@@ -32,8 +33,10 @@ var migrations = [][]string{{
 		started_at bigint NOT NULL DEFAULT 0,
 		changed_at bigint NOT NULL,
 		idle_since bigint,
+		due_at     bigint,
 		PRIMARY KEY (app, saga, saga_key))`,
 	`CREATE INDEX eilbote_sagas_idle ON eilbote_sagas (app, saga, idle_since) WHERE idle_since IS NOT NULL`,
+	`CREATE INDEX eilbote_sagas_due ON eilbote_sagas (app, saga, due_at) WHERE due_at IS NOT NULL`,
 	`CREATE TABLE eilbote_saga_messages (
 		app        text COLLATE "C" NOT NULL,
 		saga       text COLLATE "C" NOT NULL,
@@ -70,10 +73,12 @@ type Store struct {
 	app, saga                    string
 	instances, messages, history string // the tables
 	forUpdate, skipLocked        string // empty for SQLite, where a transaction locks all
+	timerPatience                int64
 }
 
-// Open creates or upgrades the tables. The manager must have a database.
-func Open(ctx context.Context, m *txn.Manager, saga string) (*Store, error) {
+// Open creates or upgrades the tables. The manager must have a database. A timer that is overdue by
+// timerPatience makes its instance stuck.
+func Open(ctx context.Context, m *txn.Manager, saga string, timerPatience time.Duration) (*Store, error) {
 	if err := m.CheckOpen(); err != nil {
 		return nil, err
 	}
@@ -81,6 +86,7 @@ func Open(ctx context.Context, m *txn.Manager, saga string) (*Store, error) {
 	s := &Store{
 		db: (*tx.Database)(m.Database()), app: m.Tables().Owner(), saga: saga, forUpdate: " FOR UPDATE", skipLocked: " SKIP LOCKED",
 		instances: prefix + "eilbote_sagas", messages: prefix + "eilbote_saga_messages", history: prefix + "eilbote_saga_history",
+		timerPatience: timerPatience.Milliseconds(),
 	}
 	statements := migrations
 	if m.Dialect().SingleWriter {

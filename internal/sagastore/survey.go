@@ -32,7 +32,26 @@ type Summary struct {
 
 // stuckKeys selects the keys of the instances that are stuck at the time $3, some of them twice.
 func (s *Store) stuckKeys() string {
-	return "SELECT saga_key FROM " + s.messages + ours + " AND stuck_at <= $3"
+	return "SELECT saga_key FROM " + s.messages + ours + " AND stuck_at <= $3 UNION ALL SELECT saga_key FROM " + s.instances + s.overdue()
+}
+
+// overdue is the condition for an instance that a timer makes stuck at the time $3.
+func (s *Store) overdue() string {
+	return ours + " AND due_at <= CAST($3 AS bigint) - " + strconv.FormatInt(s.timerPatience, 10)
+}
+
+// IsOverdue reports whether a timer makes its instance stuck.
+func (s *Store) IsOverdue(t Timer, now int64) bool { return t.Due <= now-s.timerPatience }
+
+// longestOverdue returns the timer that has made its instance stuck for the longest, or nil.
+func (s *Store) longestOverdue(ctx context.Context, now int64) (*Message, error) {
+	scan := func(rows *sql.Rows) (*Instance, error) { return scanInstance(rows) }
+	i, err := first(query(ctx, s, scan, "SELECT "+instanceColumns+" FROM "+s.instances+s.overdue()+" ORDER BY due_at LIMIT 1", now))
+	if i == nil {
+		return nil, err
+	}
+	name, due := i.firstTimer()
+	return &Message{ID: i.Timers[name].ID, Kind: Overdue, Key: i.Key, Step: name, StuckAt: due + s.timerPatience}, err
 }
 
 // List returns the first instances that a filter chooses.
@@ -82,10 +101,17 @@ func (s *Store) Outcomes(ctx context.Context, most int) (outcomes []Outcome, tot
 	return outcomes, total, err
 }
 
-// Stuck returns how many instances are stuck, and the row that has made one so for the longest.
+// Stuck returns how many instances are stuck, and the row or timer that has made one so for the longest.
 func (s *Store) Stuck(ctx context.Context, now int64) (count int64, oldest *Message, err error) {
 	oldest, err = first(query(ctx, s, scanMessage, "SELECT "+messageColumns+" FROM "+s.messages+ours+" AND stuck_at <= $3 ORDER BY stuck_at LIMIT 1", now))
-	if oldest == nil {
+	if err != nil {
+		return 0, nil, err
+	}
+	timer, err := s.longestOverdue(ctx, now)
+	if timer != nil && (oldest == nil || timer.StuckAt < oldest.StuckAt) {
+		oldest = timer
+	}
+	if oldest == nil || err != nil {
 		return 0, nil, err
 	}
 	err = s.db.QueryRowContext(ctx, "SELECT count(DISTINCT saga_key) FROM ("+s.stuckKeys()+") AS stuck", s.app, s.saga, now).Scan(&count)

@@ -26,7 +26,7 @@ func TestInstancesWithLongHistoriesArePrunedFewAtATime(t *testing.T) {
 			w.Send(starts, "", forKey(key))
 		}
 		w.awaitResults("ran", 3)
-		store, err := sagastore.Open(w.Context(), (*txn.Manager)(w.Tx), "Process")
+		store, err := sagastore.Open(w.Context(), (*txn.Manager)(w.Tx), "Process", time.Minute)
 		require.NoError(t, err)
 		for events, want := range map[int]int{10: 3, 6_000: 2, 100_000: 1} {
 			_, err := w.DB.ExecContext(w.Context(), "UPDATE eilbote_sagas SET events = $1", events)

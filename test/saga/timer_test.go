@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/internal/admin"
+	"github.com/eilbote/eilbote/internal/doctor"
 	"github.com/eilbote/eilbote/internal/testenv/rig"
 	"github.com/eilbote/eilbote/saga"
 )
@@ -42,5 +44,38 @@ func TestATimerThatIsOnItsWayCanStillBeCancelledOrReplaced(t *testing.T) {
 
 		w.Send(events, "end", forKey("a"))
 		w.AwaitEmpty(ownQueue, "")
+	})
+}
+
+func TestAnInstanceWhoseTimerDoesNotComeIsStuck(t *testing.T) {
+	inWorlds(t, func(t *testing.T, w world) {
+		r := w.run(saga.Config{MaxWait: 50 * time.Millisecond}, noteTimer("soon"), noteTimer("later"),
+			onStart(func(_ context.Context, i *instance, d *rig.Delivery) error {
+				i.SetTimer("later", time.Hour)
+				if d.Body == "soon" {
+					i.SetTimer("soon", 0)
+				}
+				return nil
+			}))
+		require.NoError(t, w.Admin.Pause(w.Context(), ownQueue, ""))
+		w.Send(starts, "", forKey("patient"))
+		w.Send(starts, "soon", forKey("lost"))
+		w.AwaitDepth(ownQueue, "", broker.Depth{Ready: 1})
+		_, err := w.Admin.Purge(w.Context(), ownQueue, "")
+		require.NoError(t, err)
+		w.Send(starts, "soon", forKey("slow"))
+		w.awaitStuck("lost", "slow")
+
+		require.NoError(t, w.Admin.Resume(w.Context(), ownQueue, ""))
+		r.awaitSeen("slow", "timer soon")
+		w.awaitStuck("lost")
+		detail := w.ask(admin.SagaQuestion{Show: "lost"}).Detail
+		require.Equal(t, []bool{true, false, true}, []bool{detail.Stuck, detail.Timers[0].Stuck, detail.Timers[1].Stuck})
+		finding := w.AwaitFinding(doctor.StuckSaga)
+		require.Contains(t, finding.Problem, `"lost": its timer "soon" is overdue`)
+		require.Equal(t, doctor.Remedy{Action: doctor.ListStuck, Saga: ownQueue.Name()}, finding.Remedy)
+
+		w.ask(admin.SagaQuestion{End: "lost", Outcome: "aborted"})
+		w.awaitStuck()
 	})
 }

@@ -37,8 +37,10 @@ CREATE TABLE eilbote_sagas (
 	started_at bigint NOT NULL DEFAULT 0,
 	changed_at bigint NOT NULL,
 	idle_since bigint,
+	due_at     bigint,
 	PRIMARY KEY (app, saga, saga_key));
 CREATE INDEX eilbote_sagas_idle ON eilbote_sagas (app, saga, idle_since) WHERE idle_since IS NOT NULL;
+CREATE INDEX eilbote_sagas_due ON eilbote_sagas (app, saga, due_at) WHERE due_at IS NOT NULL;
 CREATE TABLE eilbote_saga_messages (
 	app        text COLLATE "C" NOT NULL,
 	saga       text COLLATE "C" NOT NULL,
