@@ -32,14 +32,14 @@ func row(cells []string) string { return "| " + strings.Join(cells, " | ") + " |
 
 // section returns a heading with its tables, or nothing if all are empty.
 func section(heading string, tables ...*table) string {
-	var text string
+	var text strings.Builder
 	for _, t := range tables {
 		if len(t.rows) > 0 {
-			text += "\n" + row(t.titles) + row(slices.Repeat([]string{"---"}, len(t.titles))) + strings.Join(t.rows, "")
+			fmt.Fprint(&text, "\n", row(t.titles), row(slices.Repeat([]string{"---"}, len(t.titles))), strings.Join(t.rows, ""))
 		}
 	}
-	if text == "" {
+	if text.Len() == 0 {
 		return ""
 	}
-	return fmt.Sprintf("\n## %s\n%s", heading, text)
+	return fmt.Sprintf("\n## %s\n%s", heading, &text)
 }

@@ -34,13 +34,13 @@ func openPartitioned(partitions int) func(harness.Server) (harness.System, error
 func evenName(cluster *servers.Cluster, queue string, partitions int) string {
 	node := redis.NewClient(&redis.Options{Addr: cluster.Nodes[0].Addr()})
 	defer node.Close()
-	shards, err := node.ClusterSlots(ctx).Result()
+	shards, err := node.ClusterShards(ctx).Result()
 	harness.Must(err)
 	for number := range 1000 {
 		name, counts := fmt.Sprint(queue, number), make([]int, len(shards))
 		for i := range partitions {
-			slot := connect.Slot(fmt.Sprintf("{%s:%d}", name, i))
-			counts[slices.IndexFunc(shards, func(s redis.ClusterSlot) bool { return s.Start <= slot && slot <= s.End })]++
+			slot := int64(connect.Slot(fmt.Sprintf("{%s:%d}", name, i)))
+			counts[slices.IndexFunc(shards, func(s redis.ClusterShard) bool { return s.Slots[0].Start <= slot && slot <= s.Slots[0].End })]++
 		}
 		if slices.Min(counts) == slices.Max(counts) {
 			return name
