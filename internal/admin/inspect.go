@@ -77,7 +77,7 @@ func (in inspector) catchUp(ctx context.Context, p partition, timersDue bool) er
 		cancel()
 	}
 	for more := true; more; {
-		report, err := in.broker.Store.Upkeep(ctx, in.mailbox(p).Shard, 0, 0, nil)
+		report, err := in.broker.Store.Upkeep(ctx, in.mailbox(p).Shard, store.UpkeepStep{})
 		if err != nil {
 			return err
 		}

@@ -82,7 +82,7 @@ func TestAWakeUpIsHandedOnByAMemberThatIsFullOrLeaves(t *testing.T) {
 func TestUpkeepRingsItsOwnMemberForWorkThatTheDeadWereRungFor(t *testing.T) {
 	onCrowd(t, 8, func(t *testing.T, c *crowd) {
 		renew := func() {
-			_, err := c.Upkeep(c.ctx, c.place.Shard, lease, 0, c.members[7:])
+			_, err := c.Upkeep(c.ctx, c.place.Shard, UpkeepStep{Scope: Round, Lease: lease, Members: c.members[7:]})
 			require.NoError(t, err)
 		}
 		renew()

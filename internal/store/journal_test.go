@@ -129,7 +129,7 @@ func TestAJournalStaysWithinItsBytesWithItsIndexAndEndsWithoutATrace(t *testing.
 		_, _, err := r.Declare(r.ctx, "q", 0, Update, Description{Settings: Settings{Retain: -1}})
 		require.NoError(t, err)
 		require.Empty(t, r.journal(q))
-		_, err = r.Upkeep(r.ctx, q.Shard, lease, 0, nil)
+		_, err = r.Upkeep(r.ctx, q.Shard, UpkeepStep{})
 		require.NoError(t, err)
 		require.Empty(t, journalKeys())
 	})

@@ -150,10 +150,12 @@ type (
 		Subscription, Version string
 	}
 	upkeepArgs struct {
-		Lease      time.Duration
-		SweepUntil int64
-		Version    string
-		Members    []string // pairs of subscription and member
+		Lease                          time.Duration
+		SweepUntil                     int64
+		Version, Scope, Watcher        string
+		ExpiryGrain, SubscriptionCount int
+		Subscriptions                  []string
+		Members                        []string // pairs of subscription and member
 	}
 	withdrawArgs struct {
 		Subscription, Consumer, Version string

@@ -122,36 +122,6 @@ func (s *Store) RunAlone(ctx context.Context, m Member, e *Entry) error {
 	return statusOnly(s.runNoWait(ctx, aloneScript, m.Shard, args))
 }
 
-// An UpkeepReport is what a step of upkeep found.
-type UpkeepReport struct {
-	More      bool  // another step is due at once
-	Now       int64 // the server's time
-	Version   string
-	Due       int64    // the next scheduled time, or 0
-	Expiry    int64    // the next expiry, or 0
-	Timer     int64    // no timer is due before this; 0 if there is none
-	Gone      []string // members whose lease could not be renewed
-	Targets   []string // of the shard's outbox
-	Backfills []string // the subscriptions that are being backfilled
-}
-
-// Upkeep renews leases, promotes and expires. Up to sweepUntil it also recovers
-// the entries of members whose lease has run out, and ends their subscriptions.
-func (s *Store) Upkeep(ctx context.Context, shard Shard, lease time.Duration, sweepUntil int64, members []Member) (UpkeepReport, error) {
-	args := upkeepArgs{Lease: lease, SweepUntil: sweepUntil, Version: newToken()}
-	for _, m := range members {
-		args.Members = append(args.Members, m.Subscription, m.Name)
-	}
-	r, err := s.runNoWait(ctx, upkeepScript, shard, args)
-	if err != nil {
-		return UpkeepReport{}, err
-	}
-	return UpkeepReport{
-		More: r.status == "more", Now: s.observe(r), Version: r.text(), Due: r.int(), Expiry: r.int(), Timer: r.int(),
-		Gone: r.texts(), Targets: r.texts(), Backfills: r.texts(),
-	}, r.end()
-}
-
 // Unsettled returns the first bytes of each message in a mailbox that is in
 // doubt or has been leased for long. It fails with ErrBusy if they are too many.
 func (s *Store) Unsettled(ctx context.Context, m Mailbox, long time.Duration) ([]string, error) {

@@ -116,7 +116,7 @@ func checkAlone(t *testing.T, r *rig) {
 	require.ErrorIs(t, r.outcome(aloneScript, "gone", func() error { return r.RunAlone(r.ctx, Member{q.Mailbox, "d.1"}, e) }), ErrGone)
 	require.NoError(t, r.outcome(aloneScript, "ok", func() error { return r.RunAlone(r.ctx, member, e) }))
 
-	_, err := r.Upkeep(r.ctx, q.Shard, -lease, forever, []Member{member})
+	_, err := r.Upkeep(r.ctx, q.Shard, UpkeepStep{Lease: -lease, SweepUntil: forever, Members: []Member{member}})
 	require.NoError(t, err)
 	_, read = r.join(q.Mailbox, "d.1")
 	require.Equal(t, Marks{Priority: 4, Deliveries: 1, Attempts: 1, Losses: 1, Returned: true, InDoubt: true, Crashed: true}, r.take(read, 1)[0].Marks)
@@ -145,7 +145,7 @@ func checkUpkeep(t *testing.T, r *rig) {
 	r.commit(new(Call).add(Unit{Home: q.Shard}, nil, delayed).add(Unit{Home: q.Shard}, nil, &Put{Target: "far", Data: []byte("one")}))
 	upkeep := func(sweepUntil int64) func() (UpkeepReport, error) {
 		return func() (UpkeepReport, error) {
-			return r.Upkeep(r.ctx, q.Shard, -lease, sweepUntil, []Member{member, {q.Mailbox, "d.1"}})
+			return r.Upkeep(r.ctx, q.Shard, UpkeepStep{Lease: -lease, SweepUntil: sweepUntil, Members: []Member{member, {q.Mailbox, "d.1"}}})
 		}
 	}
 	got := succeed(r, upkeepScript, "ok", upkeep(0))

@@ -306,7 +306,7 @@ func runTheRareScripts(t *testing.T, url string, replicas int) {
 	require.NoError(t, s.Withdraw(ctx, mailbox, "absent"))
 	require.ErrorIs(t, s.RunAlone(ctx, member, &store.Entry{Lane: "4", ID: "1-1"}), store.ErrGone)
 	require.NoError(t, s.Apply(ctx, mailbox, store.Control{}))
-	succeeds(s.Upkeep(ctx, shard, time.Second, 0, nil))
+	succeeds(s.Upkeep(ctx, shard, store.UpkeepStep{Lease: time.Second}))
 	succeeds(s.Unsettled(ctx, mailbox, time.Second))
 	succeeds(s.Backlogs(ctx, shard))
 	succeeds(s.ConfirmMarkers(ctx, shard, time.Second, []string{"marker"}, "m"))

@@ -240,6 +240,6 @@ func (x *fetcher) take(ctx context.Context, s step) error {
 
 func (x *fetcher) conclude(fetch *store.Fetch, reserved int) {
 	x.gate = fetch.Gate
-	x.member.maintainer.Expect(fetch.Due)
+	x.member.maintainer.ExpectIn(x.member.Subscription, fetch.Due)
 	x.owner.consumer.accept(x.member, fetch, reserved)
 }

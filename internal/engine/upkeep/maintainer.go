@@ -3,7 +3,6 @@ package upkeep
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,17 +19,13 @@ import (
 // stepGap is the least time between two steps when messages fall due in quick succession.
 const stepGap = 2 * time.Millisecond
 
-// expiryGrain is what times of expiry are rounded up to, so that a stream of
-// short-lived messages does not cost one step each.
-const expiryGrain = 200 // milliseconds
-
 // alertUpkeepFailing is for a shard whose upkeep fails while its broker answers.
 const alertUpkeepFailing alert.Kind = "upkeep-failing"
 
 // A Maintainer renews this client's leases in one partition, and does its share of the
-// partition's upkeep. It works in steps of one call to Redis: three in each lease, and
-// one whenever a message or timer falls due, or a message expires. It ends when the partition has vanished
-// or has long been idle.
+// partition's upkeep. It works in steps of one call to Redis: three rounds in each lease,
+// which renew and sweep, and a step whenever a message or timer falls due, or a message
+// expires. It ends when the partition has vanished or has long been idle.
 type Maintainer struct {
 	upkeep      *Upkeep
 	broker      *catalog.Broker
@@ -50,8 +45,9 @@ type Maintainer struct {
 	failure catalog.LastingFailure
 	alerted bool
 
-	mu     sync.Mutex // guards leases, and keeps a relay from starting after end
+	mu     sync.Mutex // guards the maps, and keeps a relay from starting after end
 	leases map[Lease]struct{}
+	dueIn  map[string]int64 // by subscription, the earliest time given to ExpectIn
 }
 
 // A Lease is a member of a mailbox, which its partition's maintainer renews.
@@ -82,6 +78,17 @@ func (m *Maintainer) Expect(at int64) {
 	}
 }
 
+// ExpectIn is Expect for a time that a member's subscription has reported. The step then visits
+// that, even if the time is not on the topic's agenda because the first release has set it.
+func (m *Maintainer) ExpectIn(subscription string, at int64) {
+	if at > 0 && subscription != "" {
+		m.mu.Lock()
+		m.dueIn[subscription] = store.Sooner(m.dueIn[subscription], at)
+		m.mu.Unlock()
+	}
+	m.Expect(at)
+}
+
 // Forward wakes the relay that moves the partition's outbox to a target, and starts
 // that relay if need be. The target is in the form of catalog.Target.Text.
 func (m *Maintainer) Forward(target string) {
@@ -107,6 +114,7 @@ func (m *Maintainer) Remove(l Lease) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.leases, l)
+	delete(m.dueIn, l.Key().Subscription)
 }
 
 func (m *Maintainer) run() {
@@ -114,17 +122,22 @@ func (m *Maintainer) run() {
 	ctx, lease := m.broker.Catalog.Tasks.Context(), m.broker.Catalog.Lease
 	contact, tick := Contact{Lease: lease}, lease/3
 	var retry backoff.Retry
-	var swept time.Time
+	var rounded, swept time.Time // when the last round and the last sweep that finished began
 	busy := time.Now()
 	for ctx.Err() == nil {
-		started, sweepUntil := time.Now(), int64(0)
-		if started.Sub(swept) >= tick/2 {
-			sweepUntil = contact.SweepUntil()
+		started, step := time.Now(), store.UpkeepStep{Scope: store.WhatIsDue, Lease: lease}
+		asked := m.next.Swap(0) == store.AtOnce
+		if asked || started.Sub(rounded) >= tick/2 {
+			step.Scope, rounded = store.Round, time.Time{}
 		}
-		report, err := m.step(ctx, sweepUntil)
+		if step.Scope == store.Round && started.Sub(swept) >= tick/2 {
+			step.SweepUntil = contact.SweepUntil()
+		}
+		report, err := m.step(ctx, step)
 		if err != nil {
 			m.fail(err)
 			contact.Lose()
+			rounded = time.Time{}
 			m.broker.BeatNow.Raise()
 			backoff.Sleep(ctx, min(retry.Next(), tick/2))
 			continue
@@ -135,7 +148,10 @@ func (m *Maintainer) run() {
 		if report.More {
 			continue
 		}
-		if sweepUntil != 0 {
+		if step.Scope == store.Round {
+			rounded = started
+		}
+		if step.SweepUntil != 0 {
 			swept = started
 			m.clearAlert()
 		}
@@ -150,7 +166,7 @@ func (m *Maintainer) run() {
 				return
 			}
 		}
-		m.rest(ctx, started.Add(tick))
+		m.rest(ctx, rounded.Add(tick))
 	}
 }
 
@@ -181,20 +197,34 @@ func (m *Maintainer) subject() string {
 	return fmt.Sprintf("partition %d of %s", m.partition, m.destination.Name)
 }
 
-// step makes one call to Redis, and passes on what it reports.
-func (m *Maintainer) step(ctx context.Context, sweepUntil int64) (store.UpkeepReport, error) {
+// complete adds this client's part to a step, and returns the leases that the step renews.
+func (m *Maintainer) complete(step *store.UpkeepStep) (leases []Lease) {
 	m.mu.Lock()
-	leases := slices.Collect(maps.Keys(m.leases))
-	m.mu.Unlock()
-	members := make([]store.Member, len(leases))
-	for i, l := range leases {
-		members[i] = l.Key()
+	defer m.mu.Unlock()
+	if len(m.leases) > 0 {
+		step.Watcher = m.upkeep.ClientName(m.broker)
 	}
-	lease, sent := m.broker.Catalog.Lease, time.Now()
-	ctx, cancel := context.WithTimeout(ctx, max(lease/2, time.Second))
+	for subscription, at := range m.dueIn {
+		if m.broker.Store.Clock.Until(at) <= 0 {
+			step.Subscriptions = append(step.Subscriptions, subscription)
+			delete(m.dueIn, subscription)
+		}
+	}
+	if step.Scope != store.Round {
+		return nil
+	}
+	for l := range m.leases {
+		leases, step.Members = append(leases, l), append(step.Members, l.Key())
+	}
+	return leases
+}
+
+// step makes one call to Redis, and passes on what it reports.
+func (m *Maintainer) step(ctx context.Context, step store.UpkeepStep) (store.UpkeepReport, error) {
+	leases, sent := m.complete(&step), time.Now()
+	ctx, cancel := context.WithTimeout(ctx, max(step.Lease/2, time.Second))
 	defer cancel()
-	m.next.Store(0)
-	report, err := m.broker.Store.Upkeep(ctx, m.shard, lease, sweepUntil, members)
+	report, err := m.broker.Store.Upkeep(ctx, m.shard, step)
 	if err != nil {
 		return report, err
 	}
@@ -262,5 +292,7 @@ func (m *Maintainer) end() {
 	}
 }
 
-// roundExpiry rounds a time of expiry up to expiryGrain.
-func roundExpiry(expiry int64) int64 { return (expiry + expiryGrain - 1) / expiryGrain * expiryGrain }
+// roundExpiry rounds a time of expiry up to store.ExpiryGrain.
+func roundExpiry(expiry int64) int64 {
+	return (expiry + store.ExpiryGrain - 1) / store.ExpiryGrain * store.ExpiryGrain
+}

@@ -73,7 +73,7 @@ func (u *Upkeep) Maintain(d *catalog.Destination, partition int) *Maintainer {
 	if m == nil {
 		m = &Maintainer{
 			upkeep: u, broker: d.Broker, destination: d, partition: partition, shard: d.Broker.Store.Shard(d.Name, partition),
-			wake: task.NewSignal(), leases: map[Lease]struct{}{},
+			wake: task.NewSignal(), leases: map[Lease]struct{}{}, dueIn: map[string]int64{},
 		}
 		u.maintainers[key] = m
 		u.catalog.Tasks.Go(m.run)

@@ -61,7 +61,14 @@ if (created or how == 'update') and kind == args.kind then
     end
   end
 end
-for _, sub in ipairs(subscriptions(base)) do
-  if call('EXISTS', base .. ':m:' .. sub) == 0 then create_mailbox(base, sub, kind == 'topic' and args.backfill or 0) end
+local subs = subscriptions(base, kind)
+for first = 1, #subs, 500 do
+  local last, keys = math.min(first + 499, #subs), {}
+  for i = first, last do keys[#keys + 1] = base .. ':m:' .. subs[i] end
+  if call('EXISTS', unpack(keys)) < #keys then
+    for i, key in ipairs(keys) do
+      if call('EXISTS', key) == 0 then create_mailbox(base, subs[first + i - 1], kind == 'topic' and args.backfill or 0) end
+    end
+  end
 end
 return { 'ok', created and 1 or 0, call('HGETALL', base) }

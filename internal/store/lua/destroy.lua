@@ -17,4 +17,5 @@ for _, box in ipairs(box_list) do delete_mailbox(box, '') end
 if call('HEXISTS', base, 'retain') == 1 then journal.delete(journal.open(base)) end
 local lost = number(call('HGET', base, 'dropped:ended')) + call('ZCARD', base .. ':timers:due')
 call('UNLINK', base, base .. ':dedupe', base .. ':markers', base .. ':timers', base .. ':timers:due', base .. ':timers:state')
+call('UNLINK', base .. ':due', base .. ':expiry', base .. ':rounds')
 return { 'ok', lost, outbox_targets(base) }

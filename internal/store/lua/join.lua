@@ -88,6 +88,7 @@ if created and mode == 'transient' and terms_of(args.terms).rate > 0 then inheri
 for _, lane in ipairs(words(box.lanes)) do create_stream(lane_key(box, lane)) end
 create_stream(bell_key(box, args.member))
 call('ZADD', box.key .. ':members', ends, args.member)
+if box.listed then call('ZADD', base .. ':rounds', 'LT', ends, sub) end
 call('HSET', box.key .. ':terms', args.member, args.terms)
 if args.commits_sql then call('HSET', box.key, 'sql', '1') end
 set_gate(box)

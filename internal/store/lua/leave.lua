@@ -28,6 +28,8 @@ end
 local more = budget <= 0
 if not more and #ARGV < args.rest then
   expel(box, member)
+  -- Its process may be a watcher, and may end now.
+  box.sooner = call('HDEL', box.base, 'watchers') == 1 and sooner(box.due, box.timer) > 0
   end_if_deserted(box, args.version)
   if box.mix then update_selectors(box, args.version, {}, false) end
 end

@@ -1,3 +1,4 @@
+--- @include agenda
 --- @include groups
 --- @include journal
 --- @include outbox
@@ -123,7 +124,9 @@ local function finish()
         end
       end
     end
+    if box.listed and not box.deleted then agenda.follow(box) end
     if not box.deleted then save(box) end
   end
+  if rawget(agenda, 'flush') then agenda.flush() end
   if rawget(journal, 'flush') then journal.flush() end
 end

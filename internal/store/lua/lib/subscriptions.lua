@@ -2,14 +2,18 @@
 -- A shard's hash has a field sub:<name> per subscription: a mode, a space and
 -- the selector. A queue has one mailbox, whose name is empty.
 
-local function subscriptions(base)
-  local kind = call('HGET', base, 'kind')
-  if kind == 'queue' then return { '' } end
+local function subscriptions_among(fields)
   local list = {}
-  for _, field in ipairs(call('HKEYS', base)) do
+  for _, field in ipairs(fields) do
     if string.sub(field, 1, 4) == 'sub:' then list[#list + 1] = string.sub(field, 5) end
   end
   return list
+end
+
+-- The kind is looked up unless it is given.
+local function subscriptions(base, kind)
+  if (kind or call('HGET', base, 'kind')) == 'queue' then return { '' } end
+  return subscriptions_among(call('HKEYS', base))
 end
 
 local function subscription(base, sub) return string.match(call('HGET', base, 'sub:' .. sub) or '', '^(%S+) (.*)$') end
@@ -22,7 +26,12 @@ local function create_mailbox(base, sub, backfill)
   local key = base .. ':m:' .. sub
   if call('HSETNX', key, 'lanes', '4') == 0 then return mailbox(base, sub) end
   create_stream(key .. ':4')
-  if number(call('HGET', base, 'retain')) == 0 then return mailbox(base, sub) end
+  local shard = call('HMGET', base, 'retain', 'patrolled', 'sub:' .. sub)
+  if shard[2] and sub ~= '' then
+    call('HSET', key, 'listed', '1')
+    if (backfill or 0) > 0 or not is_durable(string.match(shard[3] or '', '^%S*')) then call('ZADD', base .. ':rounds', int(now), sub) end
+  end
+  if number(shard[1]) == 0 then return mailbox(base, sub) end
   call('HSET', key, 'journal', '1')
   if (backfill or 0) > 0 then
     local j = journal.open(base)
@@ -47,6 +56,7 @@ local function delete_mailbox(box, version)
     call('UNLINK', box.key .. ':' .. part)
   end
   call('UNLINK', box.key)
+  for _, list in ipairs(box.listed and { ':due', ':expiry', ':rounds' } or {}) do call('ZREM', box.base .. list, box.sub) end
   call('HDEL', box.base, 'sub:' .. box.sub)
   call('HSET', box.base, 'version', version)
   box.deleted = true

@@ -9,7 +9,9 @@ local timing = lazy(function(timing)
   -- Saves a timer. If it is the shard's next, the consumers of one mailbox hear of it.
   function timing.save(t)
     if not timers.save(t) then return end
-    for _, sub in ipairs(subscriptions(t.base)) do
+    local shard = call('HMGET', t.base, 'kind', 'patrolled')
+    local has_agenda = shard[1] == 'topic' and shard[2] -- on which the last have the freshest leases
+    for _, sub in ipairs(has_agenda and call('ZRANGE', t.base .. ':rounds', -3, -1) or subscriptions(t.base, shard[1])) do
       local box = mailbox(t.base, sub)
       if box and call('EXISTS', box.key .. ':members') == 1 then return timers.announce(box, t.score) end
     end
