@@ -14,9 +14,11 @@ import "github.com/eilbote/eilbote/internal/selector"
 //
 // A Selector is safe for concurrent use. A nil or zero one matches everything.
 type Selector struct {
-	text       string
-	expression selector.Expression
+	filter
+	text string
 }
+
+type filter = selector.Filter[*Message]
 
 // ParseSelector compiles a selector. A blank one matches everything. The error
 // for a malformed one gives the position, in characters from 1. An expression
@@ -26,13 +28,13 @@ func ParseSelector(expression string) (*Selector, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Selector{text: expression, expression: compiled}, nil
+	return &Selector{text: expression, filter: selector.NewFilter(compiled, view)}, nil
 }
 
 // Matches reports whether the selector is TRUE for m. FALSE does not match, nor
 // does unknown, which is what a comparison with NULL yields. It does not allocate.
 func (s *Selector) Matches(m *Message) bool {
-	return s == nil || s.expression.Matches((*selectable)(m))
+	return s == nil || s.filter.Matches(m)
 }
 
 // String returns the expression as it was written, and "" for a nil Selector.
@@ -45,6 +47,8 @@ func (s *Selector) String() string {
 
 // selectable is a Message as a selector sees it.
 type selectable Message
+
+func view(m *Message) selector.Source { return (*selectable)(m) }
 
 // Lookup implements selector.Source.
 func (m *selectable) Lookup(identifier string) selector.Value {

@@ -29,6 +29,7 @@ type node struct {
 	value       Value             // of opLiteral
 	identifier  string            // of opIdentifier
 	test        func(string) bool // of opTest
+	among       map[string]bool   // of an opTest that is IN
 }
 
 // kind is what n yields whatever the source, or Null if that depends on the

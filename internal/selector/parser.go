@@ -141,7 +141,7 @@ func (p *parser) in(subject *node) *node {
 		set[p.quoted("expected a string in single quotes: IN takes only strings").text] = true
 	}
 	p.expect(")", "expected a comma, or ) to close the list")
-	return &node{op: opTest, offset: subject.offset, left: subject, test: func(s string) bool { return set[s] }}
+	return &node{op: opTest, offset: subject.offset, left: subject, among: set, test: func(s string) bool { return set[s] }}
 }
 
 func (p *parser) like(subject *node) *node {

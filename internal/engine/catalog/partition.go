@@ -3,8 +3,10 @@ package catalog
 import (
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 
+	"github.com/eilbote/eilbote/internal/selector"
 	"github.com/eilbote/eilbote/internal/store"
 	"github.com/eilbote/eilbote/message"
 )
@@ -17,8 +19,9 @@ type Partition struct {
 	Destination *Destination
 	Index       int
 	Shard       store.Shard
-	mailboxes   []string // the names of the subscriptions; a queue has one, which is empty
-	selectors   []Union  // in the order of mailboxes; nil if no subscription has a selector
+	mailboxes   []string                                 // the names of the subscriptions, sorted; a queue has one, which is empty
+	selectors   []Union                                  // in the order of mailboxes; nil if no subscription has a selector
+	index       func() *selector.Index[*message.Message] // of selectors; built at the first send
 	stale       atomic.Bool
 }
 
@@ -44,6 +47,7 @@ func newPartition(d *Destination, index int, description store.Description) *Par
 				"topic", d.Name, "subscription", sub.Name, "error", err)
 		}
 	}
+	p.index = sync.OnceValue(func() *selector.Index[*message.Message] { return selector.NewIndex[*message.Message](p.selectors) })
 	return p
 }
 
@@ -55,8 +59,8 @@ func (p *Partition) accepts(topic bool) bool { return p.Topic == topic || p.Conf
 // change the slice.
 func (p *Partition) Recipients(t Target, m *message.Message) ([]string, error) {
 	if t.Subscription != "" && p.Topic {
-		i := slices.Index(p.mailboxes, t.Subscription)
-		if i < 0 {
+		i, found := slices.BinarySearch(p.mailboxes, t.Subscription)
+		if !found {
 			return nil, fmt.Errorf("subscription %q of %s: %w", t.Subscription, t, ErrNotFound)
 		}
 		return p.mailboxes[i : i+1], nil
@@ -65,9 +69,9 @@ func (p *Partition) Recipients(t Target, m *message.Message) ([]string, error) {
 		return p.mailboxes, nil
 	}
 	var names []string
-	for i, name := range p.mailboxes {
+	for _, i := range p.index().Candidates(m) {
 		if p.selectors[i] == nil || p.selectors[i].Matches(m) {
-			names = append(names, name)
+			names = append(names, p.mailboxes[i])
 		}
 	}
 	return names, nil
