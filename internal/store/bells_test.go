@@ -138,3 +138,31 @@ func TestTwoMembersSleepForARateAndTheOthersWaitInLine(t *testing.T) {
 		require.True(t, sleeps(3))
 	})
 }
+
+func TestSparesAreRungForAFreeSeatOrABacklogAndNotForASend(t *testing.T) {
+	onCrowd(t, 12, func(t *testing.T, c *crowd) {
+		mayBlock := func(i int) bool {
+			f, err := c.readers[i].Take(c.ctx, 1, false)
+			require.NoError(t, err)
+			require.True(t, f.ReliedOn)
+			return f.MayBlock
+		}
+		for i := range c.readers {
+			require.Equal(t, i < 8, mayBlock(i))
+		}
+		c.take(c.readers[0], 0)
+		require.Equal(t, []int{8}, c.rung())
+		require.True(t, mayBlock(8))
+
+		c.send(c.place, "a", "b")
+		require.Empty(t, c.rung())
+		f, err := c.readers[1].Read(c.ctx, 1, "", nil)
+		require.NoError(t, err)
+		c.commit(new(Call).add(Unit{Home: c.place.Shard}, &Settle{Mailbox: c.place.Mailbox, Member: c.members[1].Name, Entry: &f.Entries[0]}, nil))
+		require.Equal(t, []int{9, 10}, c.rung())
+
+		_, err = c.Upkeep(c.ctx, c.place.Shard, UpkeepStep{Scope: Round, Lease: lease, Members: c.members[11:]})
+		require.NoError(t, err)
+		require.Equal(t, []int{9, 10, 11}, c.rung())
+	})
+}

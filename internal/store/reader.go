@@ -49,6 +49,9 @@ type Fetch struct {
 	// ReliedOn says that other members may be left asleep because this one waits. If it
 	// stops wanting entries, it must Take none, which wakes them in its place.
 	ReliedOn bool
+	// MayBlock says, after a Take without ring, that the member may Read without a floor.
+	// If it may not and the fetch is dry, enough others do, and its bell rings when it is needed.
+	MayBlock bool
 }
 
 // A Reader fetches for one member, on a connection of its own. It never reconnects,
@@ -144,7 +147,7 @@ func (r *reader) take(ctx context.Context, args takeArgs) (Fetch, error) {
 	f := Fetch{Due: reply.int(), Gate: Gate(reply.text())}
 	mix, selectors := reply.text(), reply.text()
 	f.Dry, f.Wait, f.Tried = reply.int() == 1, time.Duration(reply.int())*time.Millisecond, int(reply.int())
-	f.ReliedOn = reply.int() == 1
+	f.ReliedOn, f.MayBlock = reply.int() == 1, reply.int() == 1
 	for list := reply.list(); list.more(); {
 		f.Entries = append(f.Entries, newEntry(list.text(), list.text(), list.text(), list.text()))
 	}

@@ -6,7 +6,9 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -129,6 +131,43 @@ func TestAMessageCostsTheSameBesideManyIdleProcesses(t *testing.T) {
 			t.Logf("%.0f commands beside 8, and %.0f beside 32", few, many)
 			require.Less(t, many-ofIdling, 1.5*few)
 		})
+	}
+}
+
+// Redis looks at each read that is blocked on a lane, for each message.
+func TestOnlyEightFastProcessesWaitOnTheLanes(t *testing.T) {
+	testenv.Slow(t, testenv.Waits)
+	t.Parallel()
+	const processes, proof = 11, 5 // messages that show a handler to be fast
+	b, handled := open(t, withoutRounds), make(chan int, 1)
+	containers, counts := make([]*listener.Container, processes), make([]int, processes)
+	for i := range containers {
+		containers[i] = b.Peer().Listen(func(context.Context, *rig.Delivery) error {
+			handled <- i
+			return nil
+		})
+	}
+	pass := func() {
+		b.Send(rig.In, "x")
+		counts[rig.Await(t, "the handler", handled)]++
+	}
+	require.NoError(t, b.Admin.SetConcurrency(b.Context(), rig.In, "", 100)) // all take by script, and so in turn
+	testenv.Eventually(t, "each handler to prove fast", func() bool {
+		for range processes {
+			pass()
+		}
+		return slices.Min(counts) >= proof
+	})
+	require.NoError(t, b.Admin.ResetLimits(b.Context(), rig.In, ""))
+	raw, mailbox := testenv.Raw(t, b.server.URL()), b.Mailbox(rig.In)
+	testenv.Eventually(t, "eight with a seat, and the others as spares", func() bool {
+		pass()
+		seated := strings.Fields(raw.HGet(t.Context(), mailbox, "seats").Val())
+		return len(seated) == 8 && raw.ZCard(t.Context(), mailbox+":spares").Val() == processes-8
+	})
+	for _, c := range containers[1:] {
+		require.NoError(t, c.Stop(b.Context()))
+		pass()
 	}
 }
 

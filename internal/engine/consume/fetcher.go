@@ -41,6 +41,8 @@ type fetcher struct {
 	cramped  bool          // see store.Fetch
 	silences int           // waits in a row in which the bell did not ring
 	reliedOn bool          // other members may be left asleep because this one waits
+	mayBlock bool          // in a direct read
+	spare    bool          // enough others block in direct reads, so it waits for the bell
 }
 
 // A step is what a fetcher does next.
@@ -91,7 +93,8 @@ func (x *fetcher) standDown(ctx context.Context) error {
 	if fetch.Remixed {
 		x.rescan()
 	}
-	x.floor, x.caughtUp, x.armed, x.wait, x.reliedOn = "", false, false, 0, false
+	x.floor, x.caughtUp, x.armed, x.wait = "", false, false, 0
+	x.reliedOn, x.mayBlock, x.spare = false, false, false
 	x.conclude(&fetch, 0)
 	return nil
 }
@@ -139,7 +142,8 @@ func (x *fetcher) plan() (step, error) {
 		if x.reliedOn && idleSince.IsZero() {
 			idleSince = time.Now()
 			time.AfterFunc(standDownAfter, c.notify)
-		} else if x.reliedOn && time.Since(idleSince) >= standDownAfter {
+		}
+		if x.reliedOn && (time.Since(idleSince) >= standDownAfter || (x.isWoken() && c.demand() <= 0)) {
 			return step{kind: stepStandDown}, nil
 		}
 		c.changed.Wait()
@@ -150,21 +154,24 @@ func (x *fetcher) plan() (step, error) {
 	case r.polled < c.polls && (x.armed || x.wait > 0): // a Poll wants a fresh look
 	case direct && x.cramped:
 		s.kind = stepGlance
-	case direct && (x.floor != "" || x.caughtUp):
+	case direct && (x.floor != "" || (x.caughtUp && x.mayBlock)):
 		s.kind, s.count, r.blocked = stepRead, max(1, min(c.demand()/len(c.readers), mostPerRead)), x.floor == ""
 		r.expecting = !r.blocked
 		return s, nil
-	case direct:
+	case direct && !x.spare:
 		s.kind, s.count = stepGlance, min(s.count, mostPerGlance)
 	case x.wait > 0:
 		return step{kind: stepSleep}, nil
-	case x.armed:
+	case x.armed, direct:
 		r.blocked = true
 		return step{kind: stepAwait}, nil
 	}
 	c.reserved, r.expecting = c.reserved+s.count, true
 	return s, nil
 }
+
+// isWoken reports whether the wait that its last take began has ended.
+func (x *fetcher) isWoken() bool { return !x.armed && !x.spare && !x.mayBlock && x.wait == 0 }
 
 func (x *fetcher) do(ctx context.Context, s step) error {
 	switch s.kind {
@@ -176,7 +183,7 @@ func (x *fetcher) do(ctx context.Context, s step) error {
 		rang, err := x.member.reader.Await(ctx)
 		x.silences++
 		if rang || x.silences >= slowPoll {
-			x.armed, x.caughtUp, x.silences = false, false, 0
+			x.armed, x.spare, x.caughtUp, x.silences = false, false, false, 0
 		}
 		return err
 	case stepStandDown:
@@ -227,6 +234,7 @@ func (x *fetcher) take(ctx context.Context, s step) error {
 	x.floor, x.caughtUp, x.wait, x.reliedOn = fetch.Floor, fetch.Dry, fetch.Wait, fetch.ReliedOn
 	x.cramped = false
 	x.armed = fetch.Dry && fetch.Wait == 0 && s.kind == stepTake
+	x.mayBlock, x.spare = fetch.MayBlock, fetch.Dry && !fetch.MayBlock && s.kind == stepGlance
 	x.conclude(&fetch, s.count)
 	if fetch.Dry {
 		c := x.owner.consumer

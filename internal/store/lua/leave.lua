@@ -32,6 +32,8 @@ if not more and #ARGV < args.rest then
   box.sooner = call('HDEL', box.base, 'watchers') == 1 and sooner(box.due, box.timer) > 0
   end_if_deserted(box, args.version)
   if box.mix then update_selectors(box, args.version, {}, false) end
+else
+  seats.give_up(box, call('HGET', box.key, 'seats'), member)
 end
 finish()
 return { more and 'more' or 'ok' }

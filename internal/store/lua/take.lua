@@ -1,7 +1,7 @@
 -- Leases up to args.count entries to a member, most urgent first and within the
 -- mailbox's limits. The manner is one of:
 --   take      if it gets too few, the member's bell rings when there may be more
---   glance    the same, without the bell
+--   glance    the same, but the member will wait in a read of the lanes, if it may
 --   choose    like take, among the rest of the arguments: pairs of lane and ID
 --
 -- It rings other members for the work that it leaves, so a take of none hands a wake-up on.
@@ -11,6 +11,7 @@
 --   gone    the mailbox or the member does not exist
 --- @include flow
 --- @include rate
+--- @include seats
 
 local args = {
   subscription = ARGV[1],
@@ -36,7 +37,7 @@ if mix ~= args.mix then
   selectors = call('HGET', box.key, 'selectors') or ''
 end
 
-local s = call('HMGET', box.key, 'gate', 'limit', 'rate', 'per', 'next', 'turn', 'sleepers')
+local s = call('HMGET', box.key, 'gate', 'limit', 'rate', 'per', 'next', 'turn', 'sleepers', 'seats')
 local gate, limit, rate = s[1] or '', number(s[2]), number(s[3])
 local asked, allowed, wait, interval, turn = wanted, wanted, 0, 0, 0
 
@@ -141,7 +142,16 @@ elseif s[7] and asked == 0 then
 end
 local dry = count < asked and not cut_short and not is_past(box.due)
 local waits = dry and wait == 0 and args.manner ~= 'glance'
-if (box.waiting ~= '' or box.line) and (box.stirred or box.sooner or not waits) then bells.stop_waiting(box, member) end
+if box.spares or ((box.waiting ~= '' or box.line) and (box.stirred or box.sooner or not waits)) then bells.stop_waiting(box, member) end
+
+local may_block = args.manner == 'glance' and asked > 0
+local needs_seat = may_block and seats.are_needed(box)
+if needs_seat then
+  may_block = seats.has(box, s[8], member, dry)
+  relied_on = relied_on or may_block or dry
+elseif s[8] then
+  seats.give_up(box, s[8], member)
+end
 box.declined = takes_any and gate ~= 'paused' and (not dry or (wait > 0 and count > 0))
 finish()
 
@@ -151,6 +161,7 @@ for _, item in ipairs(call('XRANGE', bell, '-', '+')) do
   call('XDEL', bell, item[1])
 end
 if waits then relied_on = bells.wait(box, member, takes_any) end
+if needs_seat and dry and not may_block then bells.wait_as_spare(box, member) end
 return {
   'ok', now,
   -- The mailbox: its lanes, the size to assume of an entry, when an entry or timer is next due, its gate.
@@ -159,8 +170,8 @@ return {
   mix, selectors,
   -- Whether it ran dry, milliseconds until the rate allows more, how many chosen entries were tried.
   dry and 1 or 0, wait, tried,
-  -- Whether others may be left asleep because this member waits.
-  relied_on and 1 or 0,
+  -- Whether others may be left asleep because this member waits, and whether it may wait on the lanes.
+  relied_on and 1 or 0, may_block and 1 or 0,
   -- Lane, ID, message and marks of each entry.
   taken,
 }

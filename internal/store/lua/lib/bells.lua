@@ -7,6 +7,7 @@
 --
 -- Only the front of the line is in "waiting", each name after a tab, where the first
 -- release finds and rings it. The rest is in the sorted set "line", if the field "line" is set.
+-- The spares of lib/seats.lua are likewise in the sorted set "spares".
 
 local bells = lazy(function(bells)
   local FRONT, AT_ONCE = 4, 2
@@ -84,14 +85,33 @@ local bells = lazy(function(bells)
     return takes_any and #front > 1
   end
 
+  function bells.wait_as_spare(box, member)
+    call('ZADD', box.key .. ':spares', int(micros), member)
+    if not box.spares then call('HSET', box.key, 'spares', '1') end
+  end
+
+  function bells.ring_spares(box, count)
+    while box.spares and count > 0 do
+      local member = call('ZRANGE', box.key .. ':spares', 0, 0)[1]
+      if member then
+        call('ZREM', box.key .. ':spares', member)
+        if call_on(box, member) then count = count - 1 end
+      else
+        box.spares = false
+        call('HDEL', box.key, 'spares')
+      end
+    end
+  end
+
   function bells.stop_waiting(box, member)
+    if box.spares then call('ZREM', box.key .. ':spares', member) end
     if box.line then call('ZREM', box.key .. ':line', member) end
     if box.line or is_named(box.waiting, member) then save_waiters(box, waiters(box, member)) end
   end
 
   -- Rings a member if it waits although there is work. Those that were rung for it may have died.
   function bells.remind(box, member)
-    if box.bytes <= 0 or not (box.line or is_named(box.waiting, '\t' .. member)) then return end
+    if box.bytes <= 0 or not (box.line or box.spares or is_named(box.waiting, '\t' .. member)) then return end
     if box.unread == nil then box.unread = has_unread(box) end
     if box.unread then bells.ring(box, member) end
   end
@@ -129,7 +149,7 @@ local bells = lazy(function(bells)
   --   box.stirred   an entry has come or ended
   --   box.declined  a member may have been rung for work that it has not taken
   --   box.sooner    something is due sooner, and a few members must hear of it
-  function bells.ring_for(box, has_arrivals)
+  function bells.ring_for(box, has_arrivals, has_ended)
     if box.alarm then
       ring_members(box, 0)
       if box.line then
@@ -140,7 +160,8 @@ local bells = lazy(function(bells)
       return save_waiters(box, {}, {})
     end
     local front, others = waiters(box)
-    local wanted = (box.stirred and #others > 0) or ((box.stirred or box.declined) and (#front > 0 or box.line))
+    local for_spares = box.spares and (has_ended or box.declined)
+    local wanted = for_spares or (box.stirred and #others > 0) or ((box.stirred or box.declined) and (#front > 0 or box.line))
     local has_work = wanted and ((box.stirred and has_arrivals) or has_unread(box))
     if not has_work and not box.sooner then return end
     if has_work and box.stirred then
@@ -148,6 +169,7 @@ local bells = lazy(function(bells)
       others = {}
     end
     local missing = ring_front(box, front)
+    if has_work and for_spares then bells.ring_spares(box, missing) end
     if box.sooner and missing > 0 then ring_members(box, -FRONT) end -- those that were renewed last
     save_waiters(box, front, others)
   end

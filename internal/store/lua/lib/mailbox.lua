@@ -8,14 +8,14 @@ local function mailbox(base, sub)
   local key = base .. ':m:' .. sub
   if boxes[key] then return boxes[key] end
   local s = call('HMGET', key, 'lanes', 'bytes', 'in', 'out', 'big', 'due', 'expiry', 'over', 'waiting', 'sql', 'mix',
-    'timer', 'grouping', 'journal', 'backfill', 'large', 'line', 'listed')
+    'timer', 'grouping', 'journal', 'backfill', 'large', 'line', 'listed', 'spares')
   if not s[1] then return nil end
   local box = {
     base = base, sub = sub, key = key, lanes = s[1], keys = {}, stored = s,
     bytes = number(s[2]), came = number(s[3]), went = number(s[4]), big = number(s[5]),
     due = number(s[6]), expiry = number(s[7]), over = number(s[8]), waiting = s[9] or '', sql = s[10] == '1',
     mix = s[11], timer = number(s[12]), grouping = s[13], journaled = s[14], backfill = s[15],
-    stored_large = s[16], line = s[17], listed = s[18], stirred = false, alarm = false,
+    stored_large = s[16], line = s[17], listed = s[18], spares = s[19], stirred = false, alarm = false,
   }
   boxes[key] = box
   box_list[#box_list + 1] = box
@@ -63,8 +63,8 @@ local function bell_key(box, member) return box.key .. ':bell:' .. member end
 --- @include bells
 
 local function save(box)
-  if box.alarm or box.sooner or ((box.stirred or box.declined) and (box.waiting ~= '' or box.line)) then
-    bells.ring_for(box, box.came > number(box.stored[3]))
+  if box.alarm or box.sooner or ((box.stirred or box.declined) and (box.waiting ~= '' or box.line or box.spares)) then
+    bells.ring_for(box, box.came > number(box.stored[3]), box.went > number(box.stored[4]))
   end
   if box.large or box.stored_large or box.big > LARGE then sizes.save(box) end
   if box.bytes <= 0 then

@@ -1,5 +1,6 @@
 --- @include flow
 --- @include rate
+--- @include seats
 --- @include subscriptions
 -- A member is one connection of a consumer. The sorted set "members" holds the
 -- end of its lease, which covers every entry pending under its name. The hash
@@ -61,6 +62,7 @@ local function expel(box, member)
   call('HDEL', box.key .. ':terms', member)
   call('HDEL', box.key, 'sleepers')
   bells.stop_waiting(box, member)
+  seats.give_up(box, call('HGET', box.key, 'seats'), member)
   box.declined = true
   for _, lane in ipairs(words(box.lanes)) do
     local key = lane_key(box, lane)

@@ -52,7 +52,7 @@ local function delete_mailbox(box, version)
   local lost = count_all(box)
   if lost > 0 then count_drop(box.base, 'ended', lost) end
   for _, member in ipairs(call('ZRANGE', box.key .. ':members', 0, -1)) do call('UNLINK', bell_key(box, member)) end
-  for _, part in ipairs(words(box.lanes .. ' aside schedule expiry doubt groups members terms line rules turns heads held')) do
+  for _, part in ipairs(words(box.lanes .. ' aside schedule expiry doubt groups members terms line spares rules turns heads held')) do
     call('UNLINK', box.key .. ':' .. part)
   end
   call('UNLINK', box.key)
