@@ -17,6 +17,8 @@ const (
 	lanes, burst = 512, 4
 	// The rate spreads the messages over the faults, at so many seconds for each.
 	secondsPerFault, leastRate = 2, 200
+	// Sends start in pulses, so that they share commits.
+	pulsesPerSecond = 10
 	// backlogSeconds is how far the sources may get ahead of a slow machine.
 	backlogSeconds = 8
 	// A run of several times so many messages has as many times fewer of those that cost most.
@@ -59,12 +61,12 @@ func (r *run) startTraffic(ctx context.Context) (stop func()) {
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		defer close(turns)
-		tick := time.NewTicker(burst * time.Second / time.Duration(r.rate()))
+		tick := time.NewTicker(time.Second / pulsesPerSecond)
 		defer tick.Stop()
 		for ; sending.Err() == nil; <-tick.C {
-			bursts := 1
+			bursts := r.rate() / (burst * pulsesPerSecond)
 			if r.accepted.Load() < r.wanted.Load() {
-				bursts = 3 // a fault is waiting
+				bursts *= 3 // a fault is waiting
 			}
 			for ; bursts > 0 && r.inFlight() < backlogSeconds*r.rate() && len(turns) < cap(turns); bursts-- {
 				turns <- struct{}{}
