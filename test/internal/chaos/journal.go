@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	// A run with trimmed journals lets each busy one keep so many bytes for each of its messages,
+	// A run with trimmed journals lets each busy one keep so many bytes for each of its messages.
 	journalBytesPerMessage = 16
-	// which is ample for the last one in so many.
-	wholeShare = 200
+	// mostBytesPerStory is over twice what an order takes in a journal, which is trimmed by whole segments.
+	mostBytesPerStory = 600
 )
 
 // journalBytes bounds the journals through which every message passes. It is 0 if they are kept whole.
@@ -57,7 +57,8 @@ func (r *run) journal(ctx context.Context) (*check.Journal, error) {
 	j := &check.Journal{Entrance: string(protocol.Router), Stories: map[string][]check.Story{}}
 	if r.TrimJournals {
 		j.Trimmed = []string{string(protocol.Router), string(protocol.Ledger), string(protocol.Archive), protocol.DeadStage}
-		j.WholeFrom = int(r.numbered.Load()) - r.Messages/wholeShare
+		j.WholeFrom = r.firstAmongLast(r.journalBytes() / mostBytesPerStory)
+		r.progress("the busiest journals are trimmed, and must be whole from order %d of %d", j.WholeFrom, r.numbered.Load())
 	}
 	return j, r.eachRecord(ctx, func(record broker.Record, o protocol.Order) {
 		destination := record.Destination.Name()

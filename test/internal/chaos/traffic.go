@@ -33,6 +33,23 @@ type traffic struct {
 
 	mu    sync.Mutex
 	sends []check.Send
+	marks []mark // one for each rise of finished
+}
+
+// A mark says that so many messages had finished before the order with this number was made.
+type mark struct{ finished, number int64 }
+
+// firstAmongLast returns a number from which on each order was among the last n at every stage, however
+// far it overtook others.
+func (t *traffic) firstAmongLast(n int64) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, m := range t.marks {
+		if t.finished.Load()-m.finished <= n {
+			return int(m.number)
+		}
+	}
+	return 0
 }
 
 // inFlight is a little too low, because sends of unknown fate finish too.
@@ -50,6 +67,9 @@ func (r *run) watch(ctx context.Context) {
 	for sleep(ctx, pollInterval) {
 		if n, err := r.databases.finished(ctx); err == nil && r.finished.Swap(n) != n {
 			r.progressed.Store(time.Now().UnixNano())
+			r.mu.Lock()
+			r.marks = append(r.marks, mark{finished: n, number: r.numbered.Load() + 1})
+			r.mu.Unlock()
 		}
 	}
 }
