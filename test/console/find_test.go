@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -242,16 +243,18 @@ func TestBrowserPagesThroughThousandsOfMessages(t *testing.T) {
 
 func TestFindGoesOnUntilItHasEveryMatch(t *testing.T) {
 	rig.Run(t, func(t *testing.T, site *rig.Site) {
-		const each = 250
+		const each = 400
 		// So small a journal has several segments.
 		small := broker.DestinationConfig{Retain: time.Hour, RetainBytes: 512 << 10, Partitions: 2}
 		site = site.Peer(configureAll(small, imports, importRows))
 		var bodies []string
 		for i := range each {
-			bodies = append(bodies, "for o-4 "+strings.Repeat(".", 300), fmt.Sprint("for o-4", i))
+			bodies = append(bodies, "for o-4 "+strings.Repeat(".", 500), fmt.Sprint("for o-4", i))
 		}
-		site.SendAll(imports, bodies)
-		site.SendAll(importRows, bodies)
+		for few := range slices.Chunk(bodies, 40) { // a segment ends only between two commits
+			site.SendAll(imports, few)
+			site.SendAll(importRows, few)
+		}
 		s := consoleBeside(t, site)
 
 		follow := func(route string) (found map[string]bool, read, steps int) {
