@@ -77,6 +77,29 @@ func TestInterceptorsNestInOrderInsideTheTransaction(t *testing.T) {
 	})
 }
 
+// An interceptor with a timeout of its own returns before next has reached the handler.
+func TestALateNextStillHandlesItsOwnMessage(t *testing.T) {
+	rig.Run(t, func(t *testing.T, r *rig.Site) {
+		seen, late := make(chan *rig.Delivery, 2), make(chan func() error, 1)
+		giveUp := func(ctx context.Context, call listener.Call, next func(context.Context) error) error {
+			if string(call.Messages[0].Body) == "first" {
+				late <- func() error { return next(ctx) }
+				return listener.Reject(errDeclined)
+			}
+			return errors.Join((<-late)(), next(ctx))
+		}
+		container := r.Container(listener.Config{Interceptors: []listener.Interceptor{giveUp}},
+			rig.Bind(activation{Destination: orders, Concurrency: 1}, func(_ context.Context, d *rig.Delivery) error {
+				seen <- d
+				return nil
+			}))
+		r.Send(orders, "first")
+		r.Send(orders, "second")
+		require.NoError(t, container.Start(r.Context()))
+		require.Equal(t, []string{"first", "second"}, bodies(t, seen, 2))
+	})
+}
+
 func TestTheTransactionModeDecidesWhichSendsSurviveAFailure(t *testing.T) {
 	for mode, want := range map[listener.Transaction][]string{
 		listener.Required:     {"without"},

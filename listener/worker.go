@@ -30,10 +30,11 @@ type worker struct {
 	// pending is what the worker has taken and has yet to run.
 	pending parts
 
-	// These save a lone message its allocations.
+	// These save a lone message its allocations. The last two are unused under showsMessages:
+	// a handler may keep its message, and an interceptor may call next after it has returned.
 	taken    [1]*consume.Delivery
 	attempts [1]attempt
-	envelope wire.Envelope // only if no code of the user's sees the message itself
+	envelope wire.Envelope
 
 	// What the progress watch reads.
 	since   atomic.Int64 // when it took its messages, by sinceStart; 0 while it has none
@@ -240,7 +241,10 @@ func (w *worker) runAlone(d *consume.Delivery) {
 
 // run calls the handler with those deliveries that are fit for it.
 func (w *worker) run(batch []*consume.Delivery) {
-	attempts, fit := slices.Grow(w.attempts[:0], len(batch)), batch[:0]
+	attempts, fit := w.attempts[:0], batch[:0]
+	if w.showsMessages {
+		attempts = make([]attempt, 0, len(batch))
+	}
 	for _, d := range batch {
 		if a, ok := w.screen(d); ok {
 			attempts, fit = append(attempts, a), append(fit, d)
