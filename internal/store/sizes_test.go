@@ -82,6 +82,26 @@ func TestScriptsReadOnWhileEntriesAreSmall(t *testing.T) {
 	})
 }
 
+func TestATakeIsBoundedAcrossLanes(t *testing.T) {
+	t.Parallel()
+	testenv.Brokers(t, func(t *testing.T, url string) {
+		r := newRig(t, url)
+		q := r.queue("q")
+		_, read := r.join(q.Mailbox, "c.1")
+		for i := range 8 {
+			put := q.put(largeBody[:2<<20])
+			put.Marks.Priority = i / 2 // no lane has enough to fill a read
+			r.commit(new(Call).add(Unit{Home: q.Shard}, nil, put))
+		}
+		for range 2 {
+			f, err := read.Take(r.ctx, 100, true)
+			require.NoError(t, err)
+			require.Equal(t, 4, len(f.Entries)) //nolint:testifylint // Len would print the bodies
+			require.False(t, f.Dry)
+		}
+	})
+}
+
 func TestLargeMessagesOfTheFirstReleaseShortenReads(t *testing.T) {
 	t.Parallel()
 	testenv.Brokers(t, func(t *testing.T, url string) {

@@ -123,8 +123,10 @@ elseif args.manner == 'choose' then
   end
 else
   for _, lane in ipairs(words(box.lanes)) do
-    while lane ~= 't' and count < allowed and not cut_short and read(lane, fits(box, allowed - count)) do
-      cut_short = count < allowed and (budget <= 0 or room <= box.big)
+    local more = lane ~= 't'
+    while more and count < allowed and not cut_short do
+      more = read(lane, fits(box, allowed - count))
+      cut_short = count < allowed and ((more and budget <= 0) or (count > 0 and room <= box.big))
     end
   end
 end
