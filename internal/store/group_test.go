@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/eilbote/eilbote/internal/testenv"
 )
 
 func checkGroup(t *testing.T, r *rig) {
@@ -36,4 +38,38 @@ func checkGroup(t *testing.T, r *rig) {
 	require.NoError(t, r.outcome(groupScript, "ok", change(q.Mailbox, PauseGroup(false))))
 	require.Equal(t, []string{"0"}, bodies(r.take(read, 2)))
 	require.ErrorIs(t, r.outcome(groupScript, "gone", change(r.missing(), PauseGroup(true))), ErrGone)
+}
+
+// One call ends the heads of more groups than a script advances at once.
+func TestEachGroupAdvancesOnceWhenManyHeadsEnd(t *testing.T) {
+	t.Parallel()
+	testenv.Brokers(t, func(t *testing.T, url string) {
+		r := newRig(t, url)
+		q, groups := r.queue("q"), numbered(210)
+		var c Call
+		want := make([][]string, 3)
+		for round := range want {
+			for i, group := range groups[:len(groups)-3*round] {
+				put := q.put(group + "/" + groups[round])
+				put.Marks.Group, put.Marks.Priority = GroupMark(group), 4+i%2*round
+				if i%7 == round {
+					put.Marks.Expires = forever
+				}
+				c.add(Unit{Home: q.Shard}, nil, put)
+				want[round] = append(want[round], string(put.Data))
+			}
+		}
+		r.commit(&c)
+		member, read := r.join(q.Mailbox, "c.1")
+		for _, heads := range want {
+			taken := r.take(read, 500)
+			require.ElementsMatch(t, heads, bodies(taken))
+			var c Call
+			for i := range taken {
+				c.add(Unit{Home: q.Shard}, &Settle{Mailbox: q.Mailbox, Member: member.Name, Entry: &taken[i]}, nil)
+			}
+			r.commit(&c)
+		}
+		require.Zero(t, r.raw.Exists(r.ctx, q.key()+":groups", q.key()+":aside", q.key()+":expiry").Val())
+	})
 }

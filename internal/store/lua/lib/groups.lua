@@ -66,10 +66,12 @@ end
 -- Does advance_group for each group in box.headless, with a few commands for many groups.
 -- It leaves to that function every case but an empty group and a bare message.
 local function advance_groups(box)
-  local groups, key, aside = box.headless, box.key .. ':groups', box.key .. ':aside'
+  local groups = box.headless
+  if not groups then return end
   box.headless = nil
-  for from = 1, groups and #groups or 0, 200 do
-    local count, fields = math.min(200, #groups - from + 1), {}
+  local key, aside, at_once = box.key .. ':groups', box.key .. ':aside', fits(box, 200)
+  for from = 1, #groups, at_once do
+    local count, fields = math.min(at_once, #groups - from + 1), {}
     for i = 1, count do fields[i] = 'n' .. groups[from + i - 1] end
     local ids, id_fields = call('HMGET', key, unpack(fields)), {}
     for i = 1, count do
@@ -82,20 +84,21 @@ local function advance_groups(box)
       local g, id = groups[from + i - 1], ids[i]
       local bar = stored[i] and nexts[i] and not box.grouping and string.find(stored[i], '|', 1, true)
       local x = bar and string.sub(stored[i], 1, bar - 1)
-      if id == g or (x and bare_group(x)) then
-        unlinked[#unlinked + 1] = id_fields[i]
-        unlinked[#unlinked + 1] = 'p' .. id
-      else
-        advance_group(box, g)
-      end
-      if x and bare_group(x) then
+      local is_bare = x and bare_group(x)
+      if is_bare then
         call('XADD', lane_key(box, string.sub(x, 1, 1)), '*', 'm', string.sub(stored[i], bar + 1), 'x', x)
-        local n = #moved * 4
-        moved[#moved + 1] = id
+        local n = #links
         links[n + 1] = fields[i]
         links[n + 2] = nexts[i]
         links[n + 3] = 'p' .. nexts[i]
         links[n + 4] = g
+        moved[#moved + 1] = id
+      end
+      if is_bare or id == g then
+        unlinked[#unlinked + 1] = id_fields[i]
+        unlinked[#unlinked + 1] = 'p' .. id
+      else
+        advance_group(box, g)
       end
     end
     if #unlinked > 0 then call('HDEL', key, unpack(unlinked)) end
