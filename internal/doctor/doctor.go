@@ -138,7 +138,7 @@ func (s Snapshot) IsDeadQueue(queue admin.Status) bool {
 	if queue.Destination == cmp.Or(s.DMQ, message.DMQ) {
 		return true
 	}
-	return slices.ContainsFunc(s.Statuses, func(source admin.Status) bool { return names(source.Dead, source.Broker, queue) })
+	return slices.ContainsFunc(s.Statuses, func(source admin.Status) bool { return source.Dead != "" && names(source.Dead, source.Broker, queue) })
 }
 
 // Held counts all messages of a mailbox.

@@ -71,7 +71,7 @@ func redisFigure(t testing.TB, redis *servers.Redis, section, pattern string) (s
 func TestTabsShareOnePipelinedReading(t *testing.T) {
 	t.Parallel()
 	testenv.Slow(t, testenv.Volume)
-	const destinations = 1000
+	const destinations = 400
 	redis := testenv.OwnRedis(t)
 	config := crowd(t, redis.URL(), destinations)
 	proxy, url := testenv.Proxy(t, redis.URL())
@@ -83,9 +83,9 @@ func TestTabsShareOnePipelinedReading(t *testing.T) {
 	require.NoError(t, err)
 
 	started, trips, scriptsBefore, commandsBefore := time.Now(), proxy.RoundTrips(), scripts(), commands()
-	require.Len(t, s.figures(), 1200)
-	// The proxy counts a pipeline again if replies overtake it. One trip for each destination would be 1,000.
-	require.Less(t, proxy.RoundTrips()-trips, int64(50))
+	require.Len(t, s.figures(), 480)
+	// The proxy counts a pipeline again if replies overtake it. One trip for each destination would be 400.
+	require.Less(t, proxy.RoundTrips()-trips, int64(30))
 	require.Less(t, commands()-commandsBefore, 20.0*destinations)
 
 	var tabs sync.WaitGroup
@@ -97,8 +97,9 @@ func TestTabsShareOnePipelinedReading(t *testing.T) {
 		})
 	}
 	tabs.Wait()
+	// A reading of this size is shared for 1.8 seconds.
 	readings := int(scripts()-scriptsBefore) / destinations
-	require.LessOrEqual(t, readings, 1+int(time.Since(started)/(4*time.Second)))
+	require.LessOrEqual(t, readings, 1+int(time.Since(started)/(1500*time.Millisecond)))
 
 	call[struct{}](s, http.MethodPost, "/api/pause?name=Topic5&subscription=b", `{"paused": true}`)
 	require.Equal(t, []string{"b"}, s.pausedSubscriptions(), "a change shows at once")

@@ -2,7 +2,6 @@
 
 import { post } from '../api.js';
 import { h } from '../dom.js';
-import { plural } from '../format.js';
 import { address, label } from '../model.js';
 import { button } from './button.js';
 import { ask } from './dialog.js';
@@ -33,21 +32,3 @@ function askForLimits(m) {
 }
 
 export const limitsButton = (m) => button('Limits', address(m), () => askForLimits(m));
-
-// deadButtons offers to replay or drop what a selector matches in a dead queue.
-// The amount is words such as "3 messages". Done is called after either.
-export function deadButtons(queue, selector, amount, done, suffix = '') {
-  const offer = (name, past, tone, explanation) => button(name + suffix, [address(queue), selector], () => ask(`${name} ${amount}?`,
-    [h('p', explanation), h('pre.selector', selector)],
-    [{
-      name, tone,
-      run: async () => {
-        const outcome = await post(name.toLowerCase(), address(queue), { selector }).finally(done);
-        return `${past} ${plural(outcome.count, 'message')}.`;
-      },
-    }]), name === 'Replay' && !suffix && 'primary');
-  return [
-    offer('Replay', 'Replayed', 'primary', 'Each returns once, with fresh attempts, to the queue or subscription in which it died.'),
-    offer('Drop', 'Dropped', 'danger', `Dropping deletes from ${label(queue)} for good.`),
-  ];
-}
