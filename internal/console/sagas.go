@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -21,10 +22,14 @@ type sagaName struct {
 }
 
 func (s *server) sagas(ctx context.Context, _ url.Values) ([]sagaName, error) {
+	known, err := s.client.KnownSagas(ctx)
+	if err != nil {
+		return nil, err
+	}
 	running, err := s.client.Sagas(ctx)
 	all := []sagaName{}
-	for _, name := range running {
-		all = append(all, sagaName{name, true})
+	for _, name := range known {
+		all = append(all, sagaName{name, slices.Contains(running, name)})
 	}
 	return all, err
 }

@@ -122,6 +122,6 @@ func TestBrowserShowsTheStuckSagaFirst(t *testing.T) {
 	page.WaitText(".title .badge", "aborted")
 
 	stop()
-	page.Click(".title h1 a")
+	page.Click(`#tabs a[href="#/sagas"]`)
 	page.WaitText(".empty", "No process of "+tripSaga+" is running")
 }
