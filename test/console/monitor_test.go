@@ -19,14 +19,14 @@ func TestPolledFindingsAreReadAFewAtATimeAndKept(t *testing.T) {
 	testenv.Slow(t, testenv.Volume)
 	s := rig.Open(t, testenv.Redis(t))
 	operator := (*admin.Admin)(s.Client)
-	// Each has one paused schedule. Reading the large one costs as much as one call may, and earns a rest of minutes.
-	large, small := message.Queue("large"), message.Queue("small")
-	s.SendEach(large, make([]string, 14_000), func(i int) []message.Option { return []message.Option{message.WithTimer(fmt.Sprint(i)), yearly} })
-	for i := range 50 {
-		s.Send(message.Queue(fmt.Sprint("other", i)), "", message.WithTimer("0"), message.WithDelay(time.Hour))
+	// The small queues together cost more than one call may. Reading the large one earns a rest of minutes.
+	large := message.Queue("large")
+	s.SendEach(large, make([]string, 2000), func(i int) []message.Option { return []message.Option{message.WithTimer(fmt.Sprint(i)), yearly} })
+	for i := range 210 {
+		s.Send(message.Queue(fmt.Sprint("small", i)), "", message.WithTimer("0"), message.WithDelay(time.Hour))
 	}
-	setPaused := func(d message.Destination, paused bool) {
-		_, err := operator.SetTimerPaused(s.Context(), d, "0", paused)
+	setPaused := func(paused bool) {
+		_, err := operator.SetTimerPaused(s.Context(), large, "0", paused)
 		require.NoError(t, err)
 	}
 	var monitor doctor.Monitor
@@ -41,17 +41,14 @@ func TestPolledFindingsAreReadAFewAtATimeAndKept(t *testing.T) {
 		}
 		return kinds
 	}
-	setPaused(large, true)
-	require.Equal(t, 1, poll()[doctor.PausedTimer])
-
-	setPaused(large, false)
-	require.Equal(t, 1, poll()[doctor.PausedTimer], "the large queue is not read again so soon")
-
-	s.Send(small, "", message.WithTimer("0"), yearly)
-	setPaused(small, true)
-	monitor.Forget(large)
+	setPaused(true)
 	kinds := poll()
-	require.Equal(t, []int{0, 1}, []int{kinds[doctor.PausedTimer], kinds[doctor.Unexamined]}, "the changed queue comes first, and the new one has to wait")
+	require.Equal(t, []int{0, 1}, []int{kinds[doctor.PausedTimer], kinds[doctor.Unexamined]}, "the large queue has to wait, and a finding says so")
 	kinds = poll()
 	require.Equal(t, []int{1, 0}, []int{kinds[doctor.PausedTimer], kinds[doctor.Unexamined]})
+
+	setPaused(false)
+	require.Equal(t, 1, poll()[doctor.PausedTimer], "it is not read again so soon")
+	monitor.Forget(large)
+	require.Zero(t, poll()[doctor.PausedTimer])
 }

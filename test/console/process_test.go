@@ -183,28 +183,30 @@ func TestAGroupIsReleasedOnlyFromTheHoldThatWasSeen(t *testing.T) {
 	})
 }
 
-func TestGroupsOfALargeBacklogAreReadInPart(t *testing.T) {
+func TestGroupsArePagedAndCanBeReadInPart(t *testing.T) {
 	t.Parallel()
-	testenv.Slow(t, testenv.Volume)
 	s := steer(t, testenv.Redis(t))
-	s.SendEach(webhooks, make([]string, 20_010), func(i int) []message.Option { return []message.Option{message.WithGroup(fmt.Sprint(i % 60))} })
+	s.SendEach(webhooks, make([]string, 120), func(i int) []message.Option { return []message.Option{message.WithGroup(fmt.Sprint(i % 60))} })
 	call[struct{}](s.system, http.MethodPost, "/api/group/pause?name=Webhooks", `{"group":"idle","paused":true}`)
+	call[struct{}](s.system, http.MethodPost, "/api/group/limit?name=Webhooks", `{"group":"59","rate":1,"per":1000}`)
 	type report struct {
-		Partial bool
-		Read    int
-		Groups  struct {
+		Groups struct {
 			Rows []struct{ State string }
 			More bool
 		}
 	}
-	part := call[report](s.system, http.MethodGet, "/api/groups?name=Webhooks", "")
-	require.True(t, part.Partial && part.Groups.More)
-	require.LessOrEqual(t, part.Read, 20_000)
-	require.Equal(t, "paused", part.Groups.Rows[0].State)
-	all := call[report](s.system, http.MethodGet, "/api/groups?name=Webhooks&all=1&skip=50", "")
-	require.False(t, all.Partial || all.Groups.More)
-	require.Equal(t, 20_010, all.Read)
-	require.Len(t, all.Groups.Rows, 11)
+	first := call[report](s.system, http.MethodGet, "/api/groups?name=Webhooks", "").Groups
+	require.True(t, first.More)
+	require.Equal(t, "paused", first.Rows[0].State)
+	require.Len(t, call[report](s.system, http.MethodGet, "/api/groups?name=Webhooks&skip=50", "").Groups.Rows, 11)
+
+	groups, err := (*admin.Admin)(s.Client).GroupsWhile(s.Context(), webhooks, "", func(read int64) bool { return read < 2 })
+	require.NoError(t, err)
+	states := map[string]admin.GroupState{}
+	for _, g := range groups {
+		states[g.Name] = g.State
+	}
+	require.Equal(t, map[string]admin.GroupState{"0": admin.GroupReady, "1": admin.GroupReady, "idle": admin.GroupPaused, "59": ""}, states)
 }
 
 func TestTimersArePagedSearchedAndRunOnce(t *testing.T) {
