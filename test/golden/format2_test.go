@@ -48,6 +48,7 @@ func TestFormat2OpensAndDrains(t *testing.T) {
 			drainSchedules(t, client)
 			drainGroups(t, client)
 			drainJournal(t, client)
+			drainAgenda(t, client, url)
 		})
 	}
 }
@@ -61,11 +62,12 @@ func TestFormat2OpensAndDrains(t *testing.T) {
 //	Tenants        groups that are throttled, paused, held, and limited by a rate of their own
 //	SQL outbox     the changes of changeTimers
 //
-// recordJournal adds more.
+// recordJournal and recordAgenda add more.
 func recordFormat2(t *testing.T, url string) {
 	ctx, client := t.Context(), open(t, url, map[string]broker.DestinationConfig{crowded.Name(): {Kind: "queue", MaxMessages: 1}})
 	operator := client.Admin()
 	recordJournal(t, url)
+	recordAgenda(t, url)
 
 	send(ctx, t, client, timed, "pending", message.WithTimer("pending"), message.WithDelay(century))
 	for _, name := range []string{"due", "paused"} {
