@@ -28,7 +28,7 @@ func ParseSelector(expression string) (*Selector, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Selector{text: expression, filter: selector.NewFilter(compiled, view)}, nil
+	return &Selector{text: expression, filter: selector.NewFilter[*Message](compiled, view{})}, nil
 }
 
 // Matches reports whether the selector is TRUE for m. FALSE does not match, nor
@@ -48,7 +48,10 @@ func (s *Selector) String() string {
 // selectable is a Message as a selector sees it.
 type selectable Message
 
-func view(m *Message) selector.Source { return (*selectable)(m) }
+type view struct{}
+
+// Of implements selector.View.
+func (view) Of(m *Message) selector.Source { return (*selectable)(m) }
 
 // Lookup implements selector.Source.
 func (m *selectable) Lookup(identifier string) selector.Value {

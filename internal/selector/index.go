@@ -8,15 +8,20 @@ import (
 // A Filter is an Expression over subjects of type M. The zero Filter matches everything.
 type Filter[M any] struct {
 	expression Expression
-	view       func(M) Source
+	view       View[M]
+}
+
+// A View presents subjects to a Filter. Unlike a function, it leaves the Filter comparable.
+type View[M any] interface {
+	Of(subject M) Source
 }
 
 // NewFilter returns the filter that evaluates an expression on the view of each subject.
-func NewFilter[M any](e Expression, view func(M) Source) Filter[M] { return Filter[M]{e, view} }
+func NewFilter[M any](e Expression, view View[M]) Filter[M] { return Filter[M]{e, view} }
 
 // Matches reports whether the expression is TRUE for a subject.
 func (f *Filter[M]) Matches(subject M) bool {
-	return f.view == nil || f.expression.Matches(f.view(subject))
+	return f.view == nil || f.expression.Matches(f.view.Of(subject))
 }
 
 func (f *Filter[M]) unwrap() *Filter[M] { return f }
@@ -43,7 +48,7 @@ func newTerm(identifier string, v Value) term {
 // An Index narrows down which of many unions of filters match a subject. It rules out
 // those that need an identifier to have other values, through = or IN.
 type Index[M any] struct {
-	view        func(M) Source
+	view        View[M]
 	identifiers []string
 	needing     map[term][]int
 	others      []int // the unions that no term rules out
@@ -84,7 +89,7 @@ func NewIndex[M any, H Holder[M], U ~[]H](unions []U) *Index[M] {
 func (x *Index[M]) Candidates(subject M) []int {
 	var found []int
 	for _, identifier := range x.identifiers {
-		found = append(found, x.needing[newTerm(identifier, x.view(subject).Lookup(identifier))]...)
+		found = append(found, x.needing[newTerm(identifier, x.view.Of(subject).Lookup(identifier))]...)
 	}
 	if found == nil {
 		return x.others

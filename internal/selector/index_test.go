@@ -15,6 +15,10 @@ type values map[string]selector.Value
 
 func (v values) Lookup(identifier string) selector.Value { return v[identifier] }
 
+type view struct{}
+
+func (view) Of(v values) selector.Source { return v }
+
 type union []*selector.Filter[values]
 
 func compile(t *testing.T, texts ...string) (u union) {
@@ -22,7 +26,7 @@ func compile(t *testing.T, texts ...string) (u union) {
 	for _, text := range texts {
 		e, err := selector.Parse(text)
 		require.NoError(t, err, text)
-		u = append(u, new(selector.NewFilter(e, func(v values) selector.Source { return v })))
+		u = append(u, new(selector.NewFilter[values](e, view{})))
 	}
 	return u
 }
