@@ -44,9 +44,9 @@ func steer(t *testing.T, url string) steered {
 }
 
 func (s steered) rules() map[string]admin.GroupRules {
-	s.system.t.Helper()
+	s.t.Helper()
 	rules, err := (*admin.Admin)(s.Client).GroupRules(s.Context(), webhooks, "")
-	require.NoError(s.system.t, err)
+	require.NoError(s.t, err)
 	return rules
 }
 
@@ -62,16 +62,16 @@ func (s steered) hold() {
 
 // awaitHold waits until a message holds a group.
 func (s steered) awaitHold(group, id string) {
-	s.system.t.Helper()
-	testenv.EventuallyEqual(s.system.t, id, func() string { return s.rules()[group].HeldBy })
+	s.t.Helper()
+	testenv.EventuallyEqual(s.t, id, func() string { return s.rules()[group].HeldBy })
 }
 
 // refuses makes a request that must fail.
 func (s steered) refuses(method, target, body string, status int, cause string) {
-	s.system.t.Helper()
+	s.t.Helper()
 	w := serve(s.http, local(method, target, body))
-	require.Equal(s.system.t, status, w.Code, "%s: %s", target, w.Body)
-	require.Contains(s.system.t, w.Body.String(), cause)
+	require.Equal(s.t, status, w.Code, "%s: %s", target, w.Body)
+	require.Contains(s.t, w.Body.String(), cause)
 }
 
 // A trip is a saga that does what its message says: "fail", "end" with an outcome, or else wait.
@@ -103,7 +103,7 @@ func (trip) Steps() []saga.Step[tripState] {
 
 // runTrips starts the saga in a process of its own, and an instance for each key and message, in order.
 func (s steered) runTrips(database string, keysAndBodies ...string) (stop func()) {
-	t := s.system.t
+	t := s.t
 	t.Helper()
 	app := s.Peer().Attach(sqltest.Open(t, database))
 	runner, err := saga.Open(app.Context(), app.Client, app.Tx, trip{})
