@@ -2,9 +2,11 @@ package console_test
 
 import (
 	"fmt"
+	"hash/crc32"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,6 +16,7 @@ import (
 	"github.com/eilbote/eilbote/console"
 	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/message"
+	"github.com/eilbote/eilbote/test/internal/browsertest"
 )
 
 const gatewayError = "charge: the gateway answered with status "
@@ -32,6 +35,17 @@ func mixedError(i int) string {
 	}
 }
 
+// awaitProgress is WaitText for long work: it waits for as long as the text of the elements keeps changing.
+func awaitProgress(t *testing.T, page *browsertest.Page, selector, pattern string) {
+	t.Helper()
+	read := fmt.Sprintf(`() => [...document.querySelectorAll(%q)].map((e) => e.innerText).join('\n')`, selector)
+	wanted := regexp.MustCompile(pattern)
+	testenv.EventuallyWhileMoving(t, selector+" with the text "+pattern, func() (int64, bool) {
+		text := page.Eval(read)
+		return int64(crc32.ChecksumIEEE([]byte(text))), wanted.MatchString(text)
+	})
+}
+
 func TestBrowserReplaysThe503sOutOf60000(t *testing.T) {
 	testenv.Slow(t, testenv.Browser)
 	t.Parallel()
@@ -39,7 +53,7 @@ func TestBrowserReplaysThe503sOutOf60000(t *testing.T) {
 	g.bury(60_000, mixedError)
 
 	page := g.browse("#/dead")
-	page.WaitText(".tally", `^60,000 dead messages\s+Replay all`)
+	awaitProgress(t, page, ".tally", `^60,000 dead messages\s+Replay all`)
 	require.Equal(t, "18,000 15,000 15,000 12,000", page.Eval(`() => [...document.querySelectorAll('.group .count')].map((e) => e.innerText).join(' ')`))
 	page.WaitText(".values", `^…\s+402\s+×6,000\s+503\s+×6,000\s+401\s+×3,000$`)
 	page.Screenshots("triage")
@@ -48,18 +62,18 @@ func TestBrowserReplaysThe503sOutOf60000(t *testing.T) {
 	page.Click(".group:last-child [name=drop]")
 	page.WaitText("dialog h2", `Drop 12,000 messages\?`)
 	page.Click("dialog [value=Drop]")
-	page.WaitText(".toast", `Dropped 12,000 messages\.`)
+	awaitProgress(t, page, ".progress, .toast", `Dropped 12,000 messages\.`)
 	require.EqualValues(t, 48_000, g.depth(message.DMQ, "").Ready)
 
-	page.WaitText(".tally", `^48,000 dead messages[^…]*Replay all`)
+	awaitProgress(t, page, ".tally", `^48,000 dead messages[^…]*Replay all`)
 	page.Click(`.value[value="503"]`)
-	page.WaitText(".tally", `^6,000 of 48,000 messages match[^…]*Replay these`)
+	awaitProgress(t, page, ".tally", `^6,000 of 48,000 messages match[^…]*Replay these`)
 	page.WaitText(".sample .message", "status 503")
 	page.Screenshots("triage-selected")
 	g.bury(1, func(int) string { return gatewayError + "503" })
 	page.SlowDoubleClick("[name=replay-these]", func() { page.WaitText("dialog h2", `Replay 6,000 messages\?`) })
 	page.Click("dialog [value=Replay]")
-	page.WaitText(".toast", `Replayed 6,000 messages\.`)
+	awaitProgress(t, page, ".progress, .toast", `Replayed 6,000 messages\.`)
 
 	require.Equal(t, map[string]int{gatewayError + "503": 6000}, g.bodies(newOrders, "createBill"))
 	require.EqualValues(t, 42_001, g.depth(message.DMQ, "").Ready)
