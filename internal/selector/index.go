@@ -24,7 +24,7 @@ func (f *Filter[M]) Matches(subject M) bool {
 	return f.view == nil || f.expression.Matches(f.view.Of(subject))
 }
 
-func (f *Filter[M]) unwrap() *Filter[M] { return f }
+func (f *Filter[M]) unwrap() *Filter[M] { return f } //nolint:unused // NewIndex calls it through Holder
 
 // A Holder is a pointer to a Filter, or to a struct that embeds one. A nil one matches everything.
 type Holder[M any] interface {

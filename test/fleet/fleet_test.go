@@ -204,7 +204,7 @@ func TestIdleCostGrowsInProportionToSubscribers(t *testing.T) {
 	moreCommands, moreScripts := b.calls()
 	each := (moreCommands - commands) / (moreScripts - scripts)
 	t.Logf("%.1f commands for each script", each)
-	require.Less(t, each, 30.0, "walking all subscriptions takes 140")
+	require.Less(t, each, 30.0, "walking all subscriptions takes over 100")
 }
 
 func TestWorkOnATopicFollowsTheSubscriptionsThatMatch(t *testing.T) {

@@ -78,7 +78,7 @@ local function visit(sub)
   if box.mix then update_selectors(box, args.version, {}, sweeps) end
   if box.deleted then return end
   if box.backfill then backfilled[#backfilled + 1] = sub end
-  if has_agenda then visits.note(box, args.scope == 'round', sweeps, now + math.ceil(lease / 6)) end
+  if has_agenda then visits.note(box, sweeps, now + math.ceil(lease / 6)) end
   due = sooner(due, box.due)
   expiry = sooner(expiry, box.expiry)
 end

@@ -36,11 +36,11 @@ local visits = lazy(function(visits)
     return (box.bytes > 0 or not is_durable((subscription(box.base, box.sub)))) and now or 0
   end
 
-  -- Puts a mailbox that was visited on the agenda. Its next round changes only if this is one.
-  function visits.note(box, is_round, swept, soon)
+  -- Puts a mailbox that was visited on the agenda. Its next round changes only if it was swept.
+  function visits.note(box, swept, soon)
     agenda.put(box.base, 'due', box.sub, box.due)
     agenda.put(box.base, 'expiry', box.sub, box.expiry)
-    if is_round or not box.listed then agenda.put(box.base, 'rounds', box.sub, next_round(box, swept, soon)) end
+    if swept or not box.listed then agenda.put(box.base, 'rounds', box.sub, next_round(box, swept, soon)) end
     if not box.listed then call('HSET', box.key, 'listed', '1') end
   end
 end)
