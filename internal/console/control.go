@@ -69,17 +69,3 @@ func (r selection) check(m mailbox) error {
 	}
 	return nil
 }
-
-func (s *server) replay(ctx context.Context, m mailbox, r selection) (int64, error) {
-	if err := r.check(m); err != nil {
-		return 0, err
-	}
-	return s.client.Replay(ctx, m.destination(), r.Selector, nil)
-}
-
-func (s *server) drop(ctx context.Context, m mailbox, r selection) (int64, error) {
-	if err := r.check(m); err != nil {
-		return 0, err
-	}
-	return s.client.Drop(ctx, m.destination(), r.Selector, nil)
-}
