@@ -8,6 +8,7 @@ import (
 	"github.com/eilbote/eilbote/bench/harness"
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/internal/admin"
+	"github.com/eilbote/eilbote/internal/admin/history"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
 )
@@ -41,8 +42,8 @@ func retainedRelay(r *rig, n int) {
 	expect("messages that the journal has as handled", handled, 2*n)
 }
 
-// history looks for a conversation whose messages are spread evenly among n others, all handled.
-func history(r *rig, n int) {
+// searchHistory looks for a conversation whose messages are spread evenly among n others, all handled.
+func searchHistory(r *rig, n int) {
 	const steps = 20
 	defer r.watchScripts()()
 	r.client = r.open(broker.Config{Retain: roomy.Retain, Destinations: map[string]broker.DestinationConfig{harness.In: roomy}})
@@ -93,7 +94,7 @@ func (r *rig) converse(steps int, between func()) (last string) {
 }
 
 // handled searches as the command line does. Each match must have one outcome.
-func (r *rig) handled(selector string, progress func(int64)) (records []admin.Record) {
+func (r *rig) handled(selector string, progress func(int64)) (records []history.Record) {
 	for record, err := range must((*admin.Admin)(r.client).History(ctx)).Select(ctx, selector, progress) {
 		harness.Must(err)
 		expect("outcomes of a message", len(record.Outcomes), 1)

@@ -50,7 +50,7 @@ var All = []harness.Subject{
 	scenario("group rates: behind 1,000,000 messages", once, sized(1_000_000, behindThrottledGroup)),
 	scenario("group rates: 1,000 groups at 2 a second", once, sized(1000, throttledGroups)),
 	scenario("journal: relay", once, sized(50_000, retainedRelay)),
-	scenario("journal: history of 1,000,000", once, sized(1_000_000, history)),
+	scenario("journal: history of 1,000,000", once, sized(1_000_000, searchHistory)),
 	scenario("journal: backfill of 1,000,000", once, sized(1_000_000, backfill)),
 	scenario("sagas: three steps, 3,000 processes", once, sized(3000, threeSteps)),
 	scenario("sagas: many replies, PostgreSQL", once, sized(1000, repliesOnPostgres)),

@@ -4,5 +4,5 @@
 //
 // It may use the engine, the engine's parts and the store. The command line, the
 // console and doctor go through it and never import the store, so it also names
-// the store's types that they show.
+// the store's types that they show. Retained messages are read by the package history.
 package admin

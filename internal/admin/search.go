@@ -15,8 +15,8 @@ import (
 type Search struct {
 	// Selector may be nil. For a dead message it also sees the pattern and the values of its Cause.
 	Selector *message.Selector
-	// DeadOnly leaves out the messages that are no dead copies.
-	DeadOnly bool
+	// Keep, if set, leaves out the messages for which it reports false.
+	Keep func(*Stored) bool
 	// From is where the step before has stopped.
 	From Cursor
 	// Within, if set, leaves out all that the search which returned it had not read, and so
@@ -189,7 +189,7 @@ func (s *scan) match(e store.Listed) *Stored {
 	}
 	stored := newStored(t, s.part(), e)
 	stored.place = s.at
-	if (!s.all && stored.State != Ready) || (s.DeadOnly && !stored.IsDead()) || !s.matches(stored) {
+	if (!s.all && stored.State != Ready) || (s.Keep != nil && !s.Keep(stored)) || !s.matches(stored) {
 		return nil
 	}
 	return stored

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/eilbote/eilbote/internal/admin"
+	"github.com/eilbote/eilbote/internal/admin/history"
 	"github.com/eilbote/eilbote/message"
 )
 
@@ -37,16 +37,16 @@ is retained is read. Only destinations with the setting retain have a history.`,
 		if err != nil {
 			return err
 		}
-		history, err := s.admin.History(ctx)
+		journals, err := s.admin.History(ctx)
 		if err != nil {
 			return err
 		}
-		if len(history.Retained) == 0 {
+		if len(journals.Retained) == 0 {
 			return notFound("no queue or topic retains its messages, so there is no history: set `retain: 24h` in the services' eilbote.yaml, " +
 				"or run 'eilbote topic create NAME --retain 24h'; it keeps what is sent from then on")
 		}
 		p := startProgress("searching, messages read", 0)
-		found, total, err := history.Find(ctx, query, int(min(limit, 1<<30)), p.set)
+		found, total, err := journals.Find(ctx, query, int(min(limit, 1<<30)), p.set)
 		p.stop()
 		if err != nil {
 			return err
@@ -62,7 +62,7 @@ is retained is read. Only destinations with the setting retain have a history.`,
 		if total > len(found) {
 			a.note("These are the latest %d of %s: raise --limit, or pass --limit 0 for all.", len(found), count(int64(total), "conversation"))
 		}
-		a.noteUnretained(history.Unretained)
+		a.noteUnretained(journals.Unretained)
 		if total == 0 {
 			return notFound("no retained message %s\nIt may have been trimmed, be a pending timer, or still be in its sender's outbox.", sought)
 		}
@@ -72,7 +72,7 @@ is retained is read. Only destinations with the setting retain have a history.`,
 }
 
 // parseQuery tells a selector from a key by its operators, and also returns what a match would do.
-func parseQuery(arg string, isKey bool) (query admin.Query, sought string, err error) {
+func parseQuery(arg string, isKey bool) (query history.Query, sought string, err error) {
 	text := strings.TrimSpace(arg)
 	if text == "" {
 		return query, "", invalid("the argument is blank: give an ID, a key or a selector, or TRUE for every conversation")
@@ -83,16 +83,16 @@ func parseQuery(arg string, isKey bool) (query admin.Query, sought string, err e
 	hasKey := `has "` + line(cut(text, 100)) + `" as its ID, correlation ID, group, timer or the value of a property`
 	hasOperator := strings.ContainsAny(text, "=<>")
 	if isKey || (!hasOperator && !strings.ContainsAny(text, " \t\n") && !strings.EqualFold(text, "TRUE")) {
-		return admin.ByKey(text), hasKey, nil
+		return history.ByKey(text), hasKey, nil
 	}
-	query, err = admin.BySelector(text)
+	query, err = history.BySelector(text)
 	switch {
 	case err == nil:
 		return query, "matches the selector", nil
 	case hasOperator:
 		return query, "", invalid("%w\nIf it is a key and no selector, pass --key.", err)
 	default:
-		return admin.ByKey(text), hasKey + "; nor is it a selector (" + err.Error() + ")", nil
+		return history.ByKey(text), hasKey + "; nor is it a selector (" + err.Error() + ")", nil
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/eilbote/eilbote/internal/admin"
+	"github.com/eilbote/eilbote/internal/admin/history"
 )
 
 // deepest is the last level of a tree that is indented further. Below it, messages name their cause.
@@ -54,7 +54,7 @@ type outcomeView struct {
 	TookSeconds  float64   `json:"tookSeconds,omitzero"`
 }
 
-func (t *storyteller) tell(c admin.Conversation) error {
+func (t *storyteller) tell(c history.Conversation) error {
 	shown := t.choose(c.Nodes)
 	t.shortened = t.shortened || slices.Contains(shown, false)
 	if t.json {
@@ -69,7 +69,7 @@ func (t *storyteller) tell(c admin.Conversation) error {
 }
 
 // choose reports for each node whether to print it. A long conversation must not hide what was asked for.
-func (t *storyteller) choose(nodes []admin.Node) []bool {
+func (t *storyteller) choose(nodes []history.Node) []bool {
 	shown := make([]bool, len(nodes))
 	var further uint
 	for i, n := range nodes {
@@ -84,7 +84,7 @@ func (t *storyteller) choose(nodes []admin.Node) []bool {
 	return shown
 }
 
-func (t *storyteller) view(c admin.Conversation, shown []bool) conversationView {
+func (t *storyteller) view(c history.Conversation, shown []bool) conversationView {
 	v := conversationView{ID: c.ID}
 	for i, n := range c.Nodes {
 		switch {
@@ -105,7 +105,7 @@ func (t *storyteller) view(c admin.Conversation, shown []bool) conversationView 
 }
 
 // draw prints a tree. Its left margin has the time since the first retained message was sent.
-func (t *storyteller) draw(c admin.Conversation, shown []bool) {
+func (t *storyteller) draw(c history.Conversation, shown []bool) {
 	var start time.Time
 	var retained int64
 	for _, n := range c.Nodes {
@@ -164,7 +164,7 @@ func (t *storyteller) draw(c admin.Conversation, shown []bool) {
 	}
 }
 
-func headline(n admin.Node, withCause bool) string {
+func headline(n history.Node, withCause bool) string {
 	if n.Missing {
 		return n.ID + "  not retained, or trimmed"
 	}
@@ -187,7 +187,7 @@ func headline(n admin.Node, withCause bool) string {
 }
 
 // content is a message's properties and body.
-func (t *storyteller) content(n admin.Node) string {
+func (t *storyteller) content(n history.Node) string {
 	var properties []string
 	for _, name := range slices.Sorted(maps.Keys(n.Properties)) {
 		properties = append(properties, name+"="+string(encodeProperty(n.Properties, name)))
@@ -202,7 +202,7 @@ func (t *storyteller) content(n admin.Node) string {
 	return strings.TrimSpace(text + " " + body)
 }
 
-func describeOutcome(o admin.Outcome) string {
+func describeOutcome(o history.Outcome) string {
 	text := o.Result
 	if o.Subscription != "" {
 		text += " in " + o.Subscription

@@ -35,26 +35,13 @@ type server struct {
 func New(client *admin.Admin, config Config) http.Handler {
 	s := &server{client: client, readOnly: config.ReadOnly, sessions: sessions{token: config.Token}, readings: newReadings(client)}
 
-	api := http.NewServeMux()
-	s.statusRoutes(api)
-	s.messageRoutes(api)
-	s.findRoutes(api)
-	s.processRoutes(api)
-
 	routes := http.NewServeMux()
-	routes.Handle("/api/", s.sessions.require(api))
+	routes.Handle("/api/", s.sessions.require(s.api()))
 	routes.HandleFunc("GET /{$}", s.page)
 	routes.HandleFunc("POST /{$}", s.sessions.signIn)
 	routes.HandleFunc("POST /sign-out", s.sessions.signOut)
 	routes.HandleFunc("GET /static/", serveAsset)
 	return newGuard(config, underPrefix(routes))
-}
-
-func (s *server) statusRoutes(api *http.ServeMux) {
-	api.Handle("GET /api/state", read(s.state))
-	api.Handle("GET /api/findings", read(s.findings))
-	api.Handle("POST /api/pause", change(s, s.pause))
-	api.Handle("POST /api/limit", change(s, s.limit))
 }
 
 func (s *server) page(w http.ResponseWriter, r *http.Request) {

@@ -7,12 +7,13 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/internal/admin"
+	"github.com/eilbote/eilbote/internal/admin/history"
+	"github.com/eilbote/eilbote/internal/messagekey"
 	"github.com/eilbote/eilbote/message"
 )
 
@@ -25,6 +26,7 @@ const (
 
 // A timeline is one page of a conversation. Times are in Unix milliseconds.
 type timeline struct {
+	rowPage[timelineRow]
 	ID        string         `json:"id"` // empty if nothing of the conversation is retained
 	Start     int64          `json:"start"`
 	End       int64          `json:"end"`
@@ -32,9 +34,6 @@ type timeline struct {
 	Missing   int            `json:"missing"` // causes that are not retained
 	Counts    map[string]int `json:"counts"`  // of the messages that pass each filter
 	Total     int            `json:"total"`   // of the rows on all pages
-	From      int            `json:"from"`
-	PageSize  int            `json:"pageSize"`
-	Rows      []timelineRow  `json:"rows"`
 	Retention retention      `json:"retention"`
 }
 
@@ -67,39 +66,39 @@ type outcomeView struct {
 }
 
 // timelineFilters choose the rows of a timeline, by the value of its parameter "show".
-var timelineFilters = map[string]func(*admin.Node) bool{
-	"all":     func(*admin.Node) bool { return true },
-	"failed":  (*admin.Node).HasFailed,
-	"waiting": (*admin.Node).IsWaiting,
-	"matches": func(n *admin.Node) bool { return n.Matched },
+var timelineFilters = map[string]func(*history.Node) bool{
+	"all":     func(*history.Node) bool { return true },
+	"failed":  (*history.Node).HasFailed,
+	"waiting": (*history.Node).IsWaiting,
+	"matches": func(n *history.Node) bool { return n.Matched },
 }
 
-// conversation answers for the ID of a conversation or of any of its messages. Unless "from" says
+// conversation answers for the ID of a conversation or of any of its messages. Unless "skip" says
 // where to start, it returns the page with that message. The key "q" marks the messages that have it.
 func (s *server) conversation(ctx context.Context, query url.Values) (timeline, error) {
-	id, key := strings.ToUpper(strings.TrimSpace(query.Get("id"))), admin.NewKey(query.Get("q"))
+	id, key := strings.ToUpper(strings.TrimSpace(query.Get("id"))), messagekey.New(query.Get("q"))
 	passes := timelineFilters[cmp.Or(query.Get("show"), "all")]
 	if passes == nil {
 		return timeline{}, badInput(fmt.Errorf("cannot show %.20q: give all, failed, waiting or matches", query.Get("show")))
 	}
-	from, err := strconv.ParseUint(cmp.Or(query.Get("from"), "0"), 10, 31)
+	skip, err := wholeNumber(query, "skip")
 	if err != nil {
-		return timeline{}, badInput(fmt.Errorf("the timeline cannot start at %.20q: give a number from 0", query.Get("from")))
+		return timeline{}, err
 	}
 	if err := checkKey(query.Get("q")); err != nil {
 		return timeline{}, err
 	}
-	history, err := s.client.History(ctx)
+	journals, err := s.client.History(ctx)
 	if err != nil {
 		return timeline{}, err
 	}
-	c, err := history.Conversation(ctx, id, func(m *message.Message) bool { return key.Where(m) != "" })
+	c, err := journals.Conversation(ctx, id, func(m *message.Message) bool { return key.Where(m) != "" })
 	if err != nil && !errors.Is(err, broker.ErrNotFound) {
 		return timeline{}, err
 	}
 
-	var chosen []*admin.Node
-	byID := map[string]*admin.Node{}
+	var chosen []*history.Node
+	byID := map[string]*history.Node{}
 	for i := range c.Nodes {
 		n := &c.Nodes[i]
 		byID[n.ID] = n
@@ -107,21 +106,21 @@ func (s *server) conversation(ctx context.Context, query url.Values) (timeline, 
 			chosen = append(chosen, n)
 		}
 	}
-	first := min(int(from), len(chosen)-1)
-	if !query.Has("from") {
-		first = slices.IndexFunc(chosen, func(n *admin.Node) bool { return n.ID == id })
+	first := min(skip, len(chosen)-1)
+	if !query.Has("skip") {
+		first = slices.IndexFunc(chosen, func(n *history.Node) bool { return n.ID == id })
 	}
 	t := summarize(c)
-	t.Retention, t.Total, t.From = retentionOf(history), len(chosen), max(0, first)/timelinePage*timelinePage
-	for _, n := range chosen[t.From:min(t.From+timelinePage, len(chosen))] {
-		t.Rows = append(t.Rows, viewNode(n, byID[n.CausationID], key))
-	}
+	t.Retention, t.Total = retentionOf(journals), len(chosen)
+	t.rowPage = rowPageOf(chosen, max(0, first)/timelinePage*timelinePage, timelinePage, func(n *history.Node) timelineRow {
+		return viewNode(n, byID[n.CausationID], key)
+	})
 	return t, nil
 }
 
 // summarize returns a timeline without rows.
-func summarize(c admin.Conversation) timeline {
-	t := timeline{ID: c.ID, Apps: []string{}, Counts: map[string]int{}, PageSize: timelinePage, Rows: []timelineRow{}}
+func summarize(c history.Conversation) timeline {
+	t := timeline{ID: c.ID, Apps: []string{}, Counts: map[string]int{}}
 	for i := range c.Nodes {
 		n := &c.Nodes[i]
 		if n.Missing {
@@ -151,7 +150,7 @@ func addApp(apps []string, app string) []string {
 }
 
 // viewNode takes a nil cause for a message that has none.
-func viewNode(n, cause *admin.Node, key admin.Key) timelineRow {
+func viewNode(n, cause *history.Node, key messagekey.Key) timelineRow {
 	row := timelineRow{ID: n.ID, Depth: n.Depth, Cause: n.CausationID}
 	if n.Missing {
 		return row

@@ -81,7 +81,7 @@ func (s *server) dead(ctx context.Context, query url.Values) (deadCount, error) 
 		groups[k].add(died, values)
 	})
 	count.Read, count.Cursor, count.Done = step.Read, step.Cursor, step.Done
-	return count, searchError(err)
+	return count, err
 }
 
 // newDeadGroup and add copy the texts that they keep, as each shares the memory of a whole message.

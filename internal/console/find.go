@@ -5,32 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 	"time"
 
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/internal/admin"
+	"github.com/eilbote/eilbote/internal/admin/history"
 	"github.com/eilbote/eilbote/internal/doctor"
+	"github.com/eilbote/eilbote/internal/messagekey"
 )
 
-// The page searches each source in steps. A step ends when it has found enough or used its
-// time, and says where the next goes on.
-const (
-	findStepTime = time.Second
-	enoughFound  = 50
-	mostKeyBytes = 1024
-)
-
-func (s *server) findRoutes(api *http.ServeMux) {
-	api.Handle("GET /api/find/mailboxes", read(s.mailboxesToSearch))
-	api.Handle("GET /api/find/messages", read(s.findInMailbox))
-	api.Handle("GET /api/find/history", read(s.findInHistory))
-	api.Handle("GET /api/find/sagas", read(s.sagasToSearch))
-	api.Handle("GET /api/find/saga", read(s.findInSaga))
-	api.Handle("GET /api/conversation", read(s.conversation))
-}
+const mostKeyBytes = 1024
 
 func checkKey(text string) error {
 	if len(text) > mostKeyBytes {
@@ -88,57 +74,35 @@ func (s *server) findInMailbox(ctx context.Context, query url.Values) (mailboxSt
 	if err != nil {
 		return step, err
 	}
+	key := messagekey.New(text)
+	search := admin.Search{
+		Keep: func(stored *admin.Stored) bool { return key.Where(stored.Message) != "" },
+		From: admin.Cursor(query.Get("cursor")), Limit: pageSize, Until: time.Now().Add(stepTime),
+	}
 	m, err := s.mailbox(ctx, query)
+	var end admin.Step
 	if err == nil {
-		err = s.searchMailbox(ctx, m, admin.NewKey(text), admin.Cursor(query.Get("cursor")), &step)
+		end, err = s.client.Search(ctx, m.destination(), m.Subscription, search, func(stored *admin.Stored) {
+			step.Messages = append(step.Messages, messageHit{viewMessage(m, stored), key.Where(stored.Message)})
+		})
 	}
-	switch {
-	case errors.Is(err, broker.ErrNotFound):
-		return mailboxStep{Messages: step.Messages, Read: step.Read}, nil
-	case errors.Is(err, admin.ErrBadCursor):
-		return step, badInput(err)
-	default:
-		return step, err
+	if errors.Is(err, broker.ErrNotFound) {
+		return step, nil
 	}
-}
-
-func (s *server) searchMailbox(ctx context.Context, m mailbox, key admin.Key, from admin.Cursor, step *mailboxStep) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	var last *admin.Stored
-	search := admin.Search{From: from, Until: time.Now().Add(findStepTime)}
-	end, err := s.client.Search(ctx, m.destination(), m.Subscription, search, func(stored *admin.Stored) {
-		if step.Next != "" {
-			return
-		}
-		// Messages that share a cursor belong in one step.
-		if len(step.Messages) >= enoughFound && stored.Cursor() != last.Cursor() {
-			step.Next = stored.Cursor()
-			stop()
-			return
-		}
-		last = stored
-		step.Read++
-		if where := key.Where(stored.Message); where != "" {
-			step.Messages = append(step.Messages, messageHit{viewMessage(m, stored), where})
-		}
-	})
-	if step.Next != "" {
-		return nil
-	}
+	step.Read = end.Read
 	if !end.Done {
 		step.Next = end.Cursor
 	}
-	return err
+	return step, err
 }
 
 // A historyStep is what one step has found in the journals.
 type historyStep struct {
-	Conversations []conversationHit    `json:"conversations"`
-	Read          int                  `json:"read"`
-	Indexed       bool                 `json:"indexed"` // the key is an ID, and no journal was read yet
-	Next          *admin.HistoryCursor `json:"next"`
-	Retention     retention            `json:"retention"`
+	Conversations []conversationHit `json:"conversations"`
+	Read          int               `json:"read"`
+	Indexed       bool              `json:"indexed"` // the key is an ID, and no journal was read yet
+	Next          *history.Cursor   `json:"next"`
+	Retention     retention         `json:"retention"`
 }
 
 // A conversationHit names a conversation, and the earliest of its messages that the step has found.
@@ -155,29 +119,29 @@ func (s *server) findInHistory(ctx context.Context, query url.Values) (historySt
 	if err != nil {
 		return historyStep{}, err
 	}
-	var from admin.HistoryCursor
+	var from history.Cursor
 	if err := from.UnmarshalText([]byte(query.Get("cursor"))); err != nil {
 		return historyStep{}, badInput(err)
 	}
-	history, err := s.client.History(ctx)
+	journals, err := s.client.History(ctx)
 	if err != nil {
 		return historyStep{}, err
 	}
-	key, step := admin.NewKey(text), historyStep{Retention: retentionOf(history)}
+	key, step := messagekey.New(text), historyStep{Retention: retentionOf(journals)}
 	if query.Get("cursor") == "" {
-		mentions, err := history.LookUp(ctx, key)
+		mentions, err := journals.LookUp(ctx, key)
 		if err != nil || len(mentions) > 0 {
 			step.Conversations, step.Indexed, step.Next = conversationsOf(mentions), true, &from
 			return step, err
 		}
 	}
-	page, err := history.Search(ctx, key, from, enoughFound, time.Now().Add(findStepTime))
+	page, err := journals.Search(ctx, key, from, pageSize, time.Now().Add(stepTime))
 	step.Conversations, step.Read, step.Next = conversationsOf(page.Mentions), page.Read, page.Next
 	return step, err
 }
 
-func conversationsOf(mentions []admin.Mention) []conversationHit {
-	slices.SortStableFunc(mentions, func(a, b admin.Mention) int { return a.Sent.Compare(b.Sent) })
+func conversationsOf(mentions []history.Mention) []conversationHit {
+	slices.SortStableFunc(mentions, func(a, b history.Mention) int { return a.Sent.Compare(b.Sent) })
 	hits, seen := []conversationHit{}, map[string]bool{}
 	for _, m := range mentions {
 		if !seen[m.ConversationID] {
@@ -186,11 +150,6 @@ func conversationsOf(mentions []admin.Mention) []conversationHit {
 		}
 	}
 	return hits
-}
-
-// sagasToSearch includes those that no process runs, so that the page can name them as unsearched.
-func (s *server) sagasToSearch(ctx context.Context, _ url.Values) ([]string, error) {
-	return s.client.KnownSagas(ctx)
 }
 
 // findInSaga answers null if the saga has no such instance, and fails if it cannot tell.

@@ -3,7 +3,6 @@ package console
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -19,7 +18,7 @@ import (
 const (
 	messagesForGroups = 20_000
 	timeForGroups     = 2 * time.Second
-	timeForAllGroups  = readTime * 3 / 4
+	timeForAllGroups  = requestTime * 3 / 4
 )
 
 // A groupKey names a group to the page and back. JSON would alter a key that is not UTF-8.
@@ -106,7 +105,7 @@ func (s *server) groups(ctx context.Context, query url.Values) (report groupsRep
 		return slices.Index([]bool{g.Name == part, g.Is(admin.GroupHeld), g.Is(admin.GroupFailing), g.Is(admin.GroupPaused), true}, true)
 	}
 	slices.SortStableFunc(groups, func(a, b *admin.Group) int { return rank(a) - rank(b) })
-	report.Groups = rowPageOf(groups, skip, rowsPerPage, describeGroup)
+	report.Groups = rowPageOf(groups, skip, pageSize, describeGroup)
 	return report, nil
 }
 
@@ -140,15 +139,15 @@ type groupPauseRequest struct {
 }
 
 // pauseGroup leaves a hold alone: the operator may not have seen it.
-func (s *server) pauseGroup(ctx context.Context, m mailbox, r groupPauseRequest) (int64, error) {
+func (s *server) pauseGroup(ctx context.Context, m mailbox, r groupPauseRequest) error {
 	group, err := r.name()
 	switch {
 	case err != nil:
-		return 0, err
+		return err
 	case r.Paused:
-		return 0, refuseBesideOldProcess(s.client.SetGroupPaused(ctx, m.destination(), m.Subscription, group, true))
+		return s.client.SetGroupPaused(ctx, m.destination(), m.Subscription, group, true)
 	default:
-		return 0, s.client.UnpauseGroup(ctx, m.destination(), m.Subscription, group)
+		return s.client.UnpauseGroup(ctx, m.destination(), m.Subscription, group)
 	}
 }
 
@@ -157,16 +156,12 @@ type groupReleaseRequest struct {
 	HeldBy string `json:"heldBy"`
 }
 
-func (s *server) releaseGroup(ctx context.Context, m mailbox, r groupReleaseRequest) (int64, error) {
+func (s *server) releaseGroup(ctx context.Context, m mailbox, r groupReleaseRequest) error {
 	group, err := r.name()
 	if err != nil {
-		return 0, err
+		return err
 	}
-	err = s.client.ReleaseGroup(ctx, m.destination(), m.Subscription, group, r.HeldBy)
-	if errors.Is(err, admin.ErrNotHolder) {
-		return 0, conflict(err)
-	}
-	return 0, err
+	return s.client.ReleaseGroup(ctx, m.destination(), m.Subscription, group, r.HeldBy)
 }
 
 type groupLimitRequest struct {
@@ -175,23 +170,16 @@ type groupLimitRequest struct {
 	Reset bool `json:"reset,omitempty"` // let the listeners' GroupRate count again
 }
 
-func (s *server) limitGroup(ctx context.Context, m mailbox, r groupLimitRequest) (int64, error) {
+func (s *server) limitGroup(ctx context.Context, m mailbox, r groupLimitRequest) error {
 	group, err := r.name()
 	if err != nil {
-		return 0, err
+		return err
 	}
 	rate := admin.Rate{Limit: r.Rate, Per: milliseconds(r.Per)}
 	if r.Reset {
 		rate = admin.Rate{Limit: -1}
 	} else if err := (admin.LimitChange{Rate: &rate}).CheckUpTo(highestLimit, longestPeriod); err != nil {
-		return 0, badInput(err)
+		return badInput(err)
 	}
-	return 0, refuseBesideOldProcess(s.client.LimitGroup(ctx, m.destination(), m.Subscription, group, rate))
-}
-
-func refuseBesideOldProcess(err error) error {
-	if errors.Is(err, admin.ErrOldProcess) {
-		return conflict(err)
-	}
-	return err
+	return s.client.LimitGroup(ctx, m.destination(), m.Subscription, group, rate)
 }

@@ -2,8 +2,9 @@ package console
 
 import (
 	"context"
-	"net/http"
-	"net/url"
+	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/eilbote/eilbote/internal/admin"
 	"github.com/eilbote/eilbote/message"
@@ -12,44 +13,54 @@ import (
 // mostRemoved bounds one step of a replay or a drop, so that the page can show progress and stop.
 const mostRemoved = 5000
 
-// The headers of the answer to such a step.
-const (
-	nextHeader  = "Eilbote-Next"  // the cursor to go on from; absent after the last step
-	stuckHeader = "Eilbote-Stuck" // why some messages could not be replayed, percent-encoded
-)
-
 // A removalStep is one step of a replay or a drop.
 type removalStep struct {
-	selection
-	Cursor  string       `json:"cursor,omitempty"`
-	Counted admin.Cursor `json:"counted,omitempty"` // that of a deadCount, whose messages are the only ones to take
+	Selector string       `json:"selector"`
+	Cursor   string       `json:"cursor,omitempty"`
+	Counted  admin.Cursor `json:"counted,omitempty"` // that of a deadCount, whose messages are the only ones to take
+}
+
+// A removalOutcome is what such a step has done.
+type removalOutcome struct {
+	Count int64        `json:"count"`
+	Done  bool         `json:"done"`
+	Next  admin.Cursor `json:"next,omitempty"`  // to go on from
+	Stuck string       `json:"stuck,omitempty"` // why some messages could not be replayed
+	Error string       `json:"error,omitempty"` // what has ended the step after it had removed some
 }
 
 // A remover is the admin's ReplayFound or DropFound.
 type remover func(context.Context, message.Destination, admin.Search, func(int64)) (admin.Removed, error)
 
-func (s *server) removeStep(remove remover) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		change(s, func(ctx context.Context, m mailbox, step removalStep) (int64, error) {
-			if err := step.check(m); err != nil {
-				return 0, err
-			}
-			search, err := newSearch(step.Selector, step.Cursor, mostRemoved)
-			if err != nil {
-				return 0, err
-			}
-			search.Within, search.DeadOnly = step.Counted, step.Counted != ""
-			// A step is short. It runs to its end if the page is closed, so that the log has its true count.
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), readTime)
-			defer cancel()
-			removed, err := remove(ctx, m.destination(), search, nil)
-			if !removed.Done {
-				w.Header().Set(nextHeader, string(removed.Cursor))
-			}
-			if removed.Stuck != nil {
-				w.Header().Set(stuckHeader, url.PathEscape(removed.Stuck.Error()))
-			}
-			return removed.Count, searchError(err)
-		})(w, r)
+// step refuses a blank selector, so that an omission does not mean everything.
+func (remove remover) step(ctx context.Context, queue destination, step removalStep) (outcome removalOutcome, err error) {
+	if queue.Topic {
+		return outcome, badInput(fmt.Errorf("%q is a topic: name a dead queue", queue.Destination.Name()))
 	}
+	if strings.TrimSpace(step.Selector) == "" {
+		return outcome, badInput(errors.New("the selector is blank: write TRUE to mean every message"))
+	}
+	search, err := newSearch(step.Selector, step.Cursor, mostRemoved)
+	if err != nil {
+		return outcome, err
+	}
+	if step.Counted != "" {
+		search.Within, search.Keep = step.Counted, (*admin.Stored).IsDead
+	}
+	removed, err := remove(ctx, queue.physical(), search, nil)
+	if err != nil && removed.Count == 0 {
+		return outcome, err
+	}
+	outcome = removalOutcome{Count: removed.Count, Done: removed.Done, Stuck: errorText(removed.Stuck), Error: errorText(err)}
+	if !removed.Done {
+		outcome.Next = removed.Cursor
+	}
+	return outcome, nil
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
 }

@@ -4,17 +4,17 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"time"
 
 	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/internal/admin"
 )
 
 const (
 	mostRequestBytes = 64 << 10
-	readTime         = 20 * time.Second
+	requestTime      = 20 * time.Second
 )
 
 // A refusal is an error of the request, not of the broker.
@@ -25,10 +25,13 @@ type refusal struct {
 
 func badInput(err error) error { return refusal{http.StatusBadRequest, err} }
 
+// conflict marks an error as the refusal of a change that its subject does not allow now.
+func conflict(err error) error { return refusal{http.StatusConflict, err} }
+
 // read serves a route that changes nothing.
 func read[Answer any](answer func(context.Context, url.Values) (Answer, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), readTime)
+		ctx, cancel := context.WithTimeout(r.Context(), requestTime)
 		defer cancel()
 		a, err := answer(ctx, r.URL.Query())
 		if err != nil {
@@ -39,57 +42,25 @@ func read[Answer any](answer func(context.Context, url.Values) (Answer, error)) 
 	}
 }
 
-// An outcome says how many messages a change affected.
-type outcome struct {
-	Count int64 `json:"count"`
-}
-
-// change serves a route that changes the mailbox in its query, and logs what it did.
-func change[Request any](s *server, apply func(context.Context, mailbox, Request) (int64, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if s.readOnly {
-			fail(w, refusal{http.StatusForbidden, errors.New("this console is read-only")})
-			return
-		}
-		var request Request
-		decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, mostRequestBytes))
-		decoder.DisallowUnknownFields()
-		if err := decoder.Decode(&request); err != nil {
-			fail(w, badInput(fmt.Errorf("read the request: %w", err)))
-			return
-		}
-		m, err := s.mailbox(r.Context(), r.URL.Query())
-		if err != nil {
-			fail(w, err)
-			return
-		}
-		n, err := apply(r.Context(), m, request)
-		s.readings.outdate()
-		s.monitor.Forget(m.stored)
-		if err == nil || n > 0 {
-			text, _ := json.Marshal(request) // it came from JSON
-			s.client.Logger().Info("an operator made a change in the console", "route", r.URL.Path, "request", string(text),
-				"broker", m.Broker, "destination", m.Name, "subscription", m.Subscription, "messages", n, "peer", r.RemoteAddr)
-		}
-		switch {
-		case err == nil:
-			writeJSON(w, http.StatusOK, outcome{n})
-		case n > 0:
-			fail(w, fmt.Errorf("done for %d message(s), but: %w", n, err))
-		default:
-			fail(w, err)
-		}
+// statusOf tells the request's faults from those of a broker.
+func statusOf(err error) int {
+	refused, isRefusal := errors.AsType[refusal](err)
+	switch {
+	case isRefusal:
+		return refused.status
+	case errors.Is(err, admin.ErrBadCursor):
+		return http.StatusBadRequest
+	case errors.Is(err, broker.ErrNotFound):
+		return http.StatusNotFound
+	case errors.Is(err, admin.ErrNotHolder), errors.Is(err, admin.ErrOldProcess):
+		return http.StatusConflict
+	default:
+		return http.StatusServiceUnavailable
 	}
 }
 
 func fail(w http.ResponseWriter, err error) {
-	status := http.StatusServiceUnavailable
-	if refused, ok := errors.AsType[refusal](err); ok {
-		status = refused.status
-	} else if errors.Is(err, broker.ErrNotFound) {
-		status = http.StatusNotFound
-	}
-	writeJSON(w, status, map[string]string{"error": err.Error()})
+	writeJSON(w, statusOf(err), map[string]string{"error": err.Error()})
 }
 
 func writeJSON[Body any](w http.ResponseWriter, status int, body Body) {

@@ -1,7 +1,7 @@
 package console
 
 import (
-	"github.com/eilbote/eilbote/internal/admin"
+	"github.com/eilbote/eilbote/internal/admin/history"
 	"github.com/eilbote/eilbote/message"
 )
 
@@ -22,7 +22,7 @@ type place struct {
 
 func placeOf(d message.Destination) place { return place{d.Name(), d.IsTopic()} }
 
-func retentionOf(h *admin.History) retention {
+func retentionOf(h *history.Reader) retention {
 	r := retention{Retained: len(h.Retained), Named: []place{}}
 	for _, d := range h.Unretained {
 		if d.Name() == message.DMQ.Name() || d.Name() == message.DeadNotices.Name() {

@@ -49,8 +49,8 @@ func (s *server) sagaInstances(ctx context.Context, query url.Values) (rowPage[a
 		Outcome: query.Get("outcome"), Running: query.Get("show") == "running", Stuck: query.Get("show") == "stuck",
 		OlderThan: milliseconds(int64(minutes) * time.Minute.Milliseconds()), ByUrgency: true, Skip: skip,
 	}})
-	page := rowPageOf(answer.Instances, 0, rowsPerPage, func(i admin.SagaInstance) admin.SagaInstance { return i })
-	page.Skip = skip
+	page := rowPageOf(answer.Instances, 0, pageSize, func(i admin.SagaInstance) admin.SagaInstance { return i })
+	page.Skip, page.More = skip, page.More || answer.More
 	return page, err
 }
 
@@ -79,12 +79,12 @@ type endRequest struct {
 }
 
 // endInstance takes the saga's queue, which has the saga's name.
-func (s *server) endInstance(ctx context.Context, m mailbox, r endRequest) (int64, error) {
+func (s *server) endInstance(ctx context.Context, m mailbox, r endRequest) error {
 	_, err := s.askInstance(ctx, m.Name, r.Key, admin.SagaQuestion{End: r.Key, Outcome: r.Outcome})
 	if _, answered := errors.AsType[*admin.SagaError](err); answered && !errors.Is(err, broker.ErrNotFound) {
-		return 0, conflict(err)
+		return conflict(err)
 	}
-	return 0, err
+	return err
 }
 
 func (s *server) askInstance(ctx context.Context, saga, key string, question admin.SagaQuestion) (*admin.SagaDetail, error) {

@@ -13,40 +13,8 @@ import (
 
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/internal/admin"
-	"github.com/eilbote/eilbote/message"
+	"github.com/eilbote/eilbote/internal/doctor"
 )
-
-// The page searches, counts, replays and drops in steps. Each answer has a cursor, which the
-// page hands back, so no size of queue is too large and the server remembers nothing.
-const (
-	stepTime = time.Second
-	pageSize = 50
-)
-
-func (s *server) messageRoutes(api *http.ServeMux) {
-	api.Handle("GET /api/messages", read(s.messages))
-	api.Handle("GET /api/dead", read(s.dead))
-	api.HandleFunc("GET /api/body", s.download)
-	api.Handle("POST /api/replay", s.removeStep(s.client.ReplayFound))
-	api.Handle("POST /api/drop", s.removeStep(s.client.DropFound))
-}
-
-// newSearch returns a step that starts now.
-func newSearch(expression, cursor string, limit int) (admin.Search, error) {
-	selector, err := message.ParseSelector(expression)
-	if err != nil {
-		return admin.Search{}, badInput(err)
-	}
-	return admin.Search{Selector: selector, From: admin.Cursor(cursor), Limit: limit, Until: time.Now().Add(stepTime)}, nil
-}
-
-// searchError blames the request for a damaged cursor.
-func searchError(err error) error {
-	if errors.Is(err, admin.ErrBadCursor) {
-		return badInput(err)
-	}
-	return err
-}
 
 // A listing is one step of a search.
 type listing struct {
@@ -63,10 +31,10 @@ type bookmark struct {
 
 func sortKey(m mailbox) string { return m.Broker + " " + m.Name + " " + m.Subscription }
 
-// messages searches one mailbox, or all, by selector or by ID.
+// messages searches one mailbox, or all, by selector.
 func (s *server) messages(ctx context.Context, query url.Values) (listing, error) {
 	found := listing{Messages: []messageView{}}
-	search, err := newSearch(soughtSelector(query), "", pageSize)
+	search, err := newSearch(query.Get("selector"), "", pageSize)
 	if err != nil {
 		return found, err
 	}
@@ -89,7 +57,7 @@ func (s *server) messages(ctx context.Context, query url.Values) (listing, error
 		if errors.Is(err, broker.ErrNotFound) {
 			continue // a subscription may end meanwhile
 		} else if err != nil {
-			return found, searchError(err)
+			return found, err
 		}
 		found.Read += step.Read
 		if !step.Done {
@@ -98,15 +66,6 @@ func (s *server) messages(ctx context.Context, query url.Values) (listing, error
 		}
 	}
 	return found, nil
-}
-
-// soughtSelector matches a query's ID, which may be a message's own, its correlation
-// ID or that of a dead copy. Without an ID it is the query's selector.
-func soughtSelector(query url.Values) string {
-	if id := strings.TrimSpace(query.Get("id")); id != "" {
-		return fmt.Sprintf("JMSMessageID = %s OR JMSCorrelationID = %[1]s OR %s = %[1]s", quote(id), message.DeadID)
-	}
-	return query.Get("selector")
 }
 
 // quote makes a selector's string literal.
@@ -124,7 +83,7 @@ func (s *server) searched(ctx context.Context, query url.Values) ([]mailbox, err
 	for _, status := range statuses {
 		for _, r := range status.Mailboxes {
 			m := mailboxOf(status, r.Subscription)
-			if r.Ready+r.Leased+r.Scheduled+r.Behind > 0 && sortKey(m) >= query.Get("in") {
+			if doctor.Held(r) > 0 && sortKey(m) >= query.Get("in") {
 				all = append(all, m)
 			}
 		}
@@ -160,7 +119,7 @@ func (s *server) findAgain(ctx context.Context, query url.Values) (*admin.Stored
 		}
 	})
 	if err != nil || found != nil {
-		return found, searchError(err)
+		return found, err
 	}
 	for stored, err := range s.client.Browse(ctx, m.destination(), m.Subscription, "", true) {
 		if err != nil || keyOf(stored) == key {

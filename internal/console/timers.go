@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/eilbote/eilbote/broker"
-	"github.com/eilbote/eilbote/internal/address"
 	"github.com/eilbote/eilbote/internal/admin"
 	"github.com/eilbote/eilbote/message"
 )
@@ -86,21 +85,17 @@ func (s *server) timers(ctx context.Context, query url.Values) (timedDestination
 	if err != nil {
 		return timedDestination{}, err
 	}
-	m := mailbox{Broker: cmp.Or(query.Get("broker"), admin.DefaultBroker), Name: query.Get("name")}
-	if err := address.CheckName("destination", m.Name); err != nil {
-		return timedDestination{}, badInput(err)
-	}
-	status, err := s.client.Status(ctx, m.destination())
+	d, err := s.destination(ctx, query)
 	if err != nil {
 		return timedDestination{}, err
 	}
 	var timers []admin.Timer
 	if show, part := query.Get("show"), query.Get("q"); show == "" && part == "" {
-		timers, err = s.soonestTimers(ctx, status.Destination, skip+rowsPerPage+1)
+		timers, err = s.soonestTimers(ctx, d.Destination, skip+pageSize+1)
 	} else {
-		timers, err = s.searchTimers(ctx, status.Destination, show, part)
+		timers, err = s.searchTimers(ctx, d.Destination, show, part)
 	}
-	return s.describeTimers(status, timers, skip, rowsPerPage), err
+	return s.describeTimers(d.Status, timers, skip, pageSize), err
 }
 
 func (s *server) soonestTimers(ctx context.Context, d message.Destination, most int) (timers []admin.Timer, err error) {
@@ -156,17 +151,15 @@ type timerRequest struct {
 	Timer string `json:"timer"`
 }
 
-func (s *server) runTimer(ctx context.Context, m mailbox, r timerRequest) (int64, error) {
-	_, err := s.client.RunTimerOnce(ctx, m.destination(), r.Timer, runWindow)
+func (s *server) runTimer(ctx context.Context, d destination, r timerRequest) error {
+	_, err := s.client.RunTimerOnce(ctx, d.physical(), r.Timer, runWindow)
 	switch {
-	case err == nil:
-		return 1, nil
 	case errors.Is(err, admin.ErrJustRun):
-		return 0, conflict(fmt.Errorf("%w: for one more tick, wait a moment", err))
+		return conflict(fmt.Errorf("%w: for one more tick, wait a moment", err))
 	case errors.Is(err, admin.ErrTickUnfinished):
-		return 0, conflict(fmt.Errorf("%w, and ticks never overlap", err))
+		return conflict(fmt.Errorf("%w, and ticks never overlap", err))
 	default:
-		return 0, explainMissingTimer(err)
+		return explainMissingTimer(err)
 	}
 }
 
@@ -175,25 +168,21 @@ type timerPauseRequest struct {
 	pauseRequest
 }
 
-func (s *server) pauseTimer(ctx context.Context, m mailbox, r timerPauseRequest) (int64, error) {
-	_, err := s.client.SetTimerPaused(ctx, m.destination(), r.Timer, r.Paused)
-	return 0, explainMissingTimer(err)
+func (s *server) pauseTimer(ctx context.Context, d destination, r timerPauseRequest) error {
+	_, err := s.client.SetTimerPaused(ctx, d.physical(), r.Timer, r.Paused)
+	return explainMissingTimer(err)
 }
 
-func (s *server) cancelTimer(ctx context.Context, m mailbox, r timerRequest) (int64, error) {
-	status, err := s.client.Status(ctx, m.destination())
+func (s *server) cancelTimer(ctx context.Context, d destination, r timerRequest) error {
+	t, err := s.client.Timer(ctx, d.physical(), r.Timer)
 	if err != nil {
-		return 0, err
+		return explainMissingTimer(err)
 	}
-	t, err := s.client.Timer(ctx, m.destination(), r.Timer)
-	if err != nil {
-		return 0, explainMissingTimer(err)
+	if t.Declared && d.HasDeclarer(t.Name) {
+		return conflict(fmt.Errorf("a running listener declares the schedule %q, so it would come back within seconds: pause it", t.Name))
 	}
-	if t.Declared && status.HasDeclarer(t.Name) {
-		return 0, conflict(fmt.Errorf("a running listener declares the schedule %q, so it would come back within seconds: pause it", t.Name))
-	}
-	_, err = s.client.CancelTimer(ctx, m.destination(), r.Timer)
-	return 0, explainMissingTimer(err)
+	_, err = s.client.CancelTimer(ctx, d.physical(), r.Timer)
+	return explainMissingTimer(err)
 }
 
 func explainMissingTimer(err error) error {

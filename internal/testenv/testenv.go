@@ -40,8 +40,8 @@ func Main(m *testing.M) {
 	}
 }
 
-// shared returns a function that starts a server at its first call.
-func shared[S stopper, C any](start func(context.Context, C) (S, error), config C) func(testing.TB) S {
+// Shared returns a function that starts a server at its first call. Main stops it.
+func Shared[S stopper, C any](start func(context.Context, C) (S, error), config C) func(testing.TB) S {
 	once := sync.OnceValues(func() (S, error) {
 		server, err := start(context.Background(), config)
 		if err == nil {
@@ -82,12 +82,12 @@ func Need(t testing.TB, err error) {
 }
 
 var (
-	redis7   = shared(servers.StartRedis, servers.RedisConfig{Flavour: servers.Redis7})
-	redis8   = shared(servers.StartRedis, servers.RedisConfig{Flavour: servers.Redis8})
-	valkey   = shared(servers.StartRedis, servers.RedisConfig{Flavour: servers.Valkey})
-	anyRedis = shared(servers.StartRedis, servers.RedisConfig{})
-	cluster  = shared(servers.StartCluster, servers.ClusterConfig{})
-	postgres = shared(servers.StartPostgres, servers.PostgresConfig{})
+	redis7   = Shared(servers.StartRedis, servers.RedisConfig{Flavour: servers.Redis7})
+	redis8   = Shared(servers.StartRedis, servers.RedisConfig{Flavour: servers.Redis8})
+	valkey   = Shared(servers.StartRedis, servers.RedisConfig{Flavour: servers.Valkey})
+	anyRedis = Shared(servers.StartRedis, servers.RedisConfig{})
+	cluster  = Shared(servers.StartCluster, servers.ClusterConfig{})
+	postgres = Shared(servers.StartPostgres, servers.PostgresConfig{})
 )
 
 // Brokers runs the parallel subtests "embedded" and "redis".

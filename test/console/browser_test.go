@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,13 +17,7 @@ import (
 	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/internal/browsertest"
 )
-
-// visit goes to another view of the page.
-func visit(page *browsertest.Page, view string) {
-	page.Eval(fmt.Sprintf(`() => { location.hash = %q }`, view))
-}
 
 func TestBrowserReplaysAFailedMessageOnce(t *testing.T) {
 	t.Parallel()
@@ -70,7 +63,7 @@ func TestBrowserPausesAndLimitsAListener(t *testing.T) {
 	page := s.browse("")
 	page.WaitText(".apps:last-child .app", "billing")
 	testenv.Eventually(t, "a line from the sender and one to the listener", func() bool {
-		return page.Eval(`() => document.querySelectorAll('.lines g').length`) == "2"
+		return page.Count(".lines g") == 2
 	})
 	page.Click(`a.mailbox[href*="createBill"]`)
 	page.Click("[name=pause]")
@@ -115,24 +108,18 @@ func TestBrowserPausesAndLimitsAListener(t *testing.T) {
 
 func TestBrowserShowsMarkupAndEscapesAsText(t *testing.T) {
 	t.Parallel()
-	const (
-		markup = `<marquee id="made">it's "bold"</marquee>`
-		text   = markup + "\x1b[31mred\a\u009b\u202e"
-		shown  = markup + `\x1b[31mred\x07\x9b\u202e`
-	)
 	s := start(t, "embedded", console.Config{})
 	s.subscribe("createBill", rejectWithBody)
-	s.send(newOrders, text, message.WithProperty("note", text), message.WithType(text), message.WithCorrelationID(markup), message.WithGroup(text))
+	s.send(newOrders, oddText, message.WithProperty("note", oddText), message.WithType(oddText), message.WithCorrelationID(markup), message.WithGroup(oddText))
 	huge := strings.Repeat("0123456789", 100_000)
 	hugeID := s.send(readyToShip, huge).ID
 
 	page := s.browse("#/dead")
 	expect := func(selector string, times int) {
 		t.Helper()
-		page.WaitText(selector, regexp.QuoteMeta(shown))
+		showsOddText(t, page, selector)
 		all := page.Eval(fmt.Sprintf(`() => [...document.querySelectorAll(%q)].map((e) => e.innerText).join()`, selector))
-		require.Equal(t, times, strings.Count(all, shown), selector)
-		require.Equal(t, "0", page.Eval(`() => document.querySelectorAll('marquee').length`))
+		require.Equal(t, times, strings.Count(all, oddShown), selector)
 	}
 	expect(".cause", 1)
 	page.Click("[name=inspect]")
@@ -141,10 +128,15 @@ func TestBrowserShowsMarkupAndEscapesAsText(t *testing.T) {
 	expect(".facts", 3)
 	visit(page, "#/messages?name=DMQ")
 	expect(".preview", 1)
+	require.Equal(t, "DMQ", page.Eval(`() => document.querySelector('[name=mailbox]').selectedOptions[0].text`))
 
 	page.Fill(".search textarea", markup)
 	page.Click("[name=search]")
 	page.WaitText(".search .field-error", "position")
+
+	// Links of this form have been shared.
+	visit(page, "#/messages?id="+hugeID)
+	page.WaitText("[data-source=queues] .hit", hugeID)
 
 	visit(page, "#/messages?name=ReadyToShip")
 	page.WaitText(".details", "This is only the start")
@@ -175,7 +167,7 @@ func TestBrowserSignsInReadsOnlyAndOutlastsAnOutage(t *testing.T) {
 	page.WaitText(".title h1", "ReadyToShip")
 	page.WaitText(".preview", "parcel")
 	page.WaitText("#status", "read-only")
-	require.Equal(t, "0", page.Eval(`() => document.querySelectorAll('.actions button').length`))
+	require.Zero(t, page.Count(".actions button"))
 	require.Empty(t, page.Eval(`() => document.cookie + location.search`))
 
 	redis.Kill()

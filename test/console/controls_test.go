@@ -3,7 +3,6 @@ package console_test
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -16,9 +15,7 @@ import (
 
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/console"
-	"github.com/eilbote/eilbote/internal/admin"
 	"github.com/eilbote/eilbote/internal/testenv"
-	"github.com/eilbote/eilbote/internal/testenv/rig"
 	"github.com/eilbote/eilbote/test/internal/browsertest"
 )
 
@@ -61,15 +58,14 @@ func (s *system) pausedSubscriptions() (names []string) {
 
 func TestBrowserControlsDoWhatTheySaid(t *testing.T) {
 	t.Parallel()
-	log := rig.NewLog(t)
-	s := startWith(t, broker.Config{URL: testenv.Redis(t), Logger: slog.New(slog.NewTextHandler(log, nil))}, console.Config{})
+	s := start(t, testenv.Redis(t), console.Config{})
 	accept := func(string) error { return nil }
 	s.subscribe("second", accept)
 	require.NoError(t, s.client.Admin().Pause(t.Context(), newOrders, "second"))
 	page := s.browse("#/consumers")
 	changes := func() int {
 		pollNow(page)
-		return len(log.Lines("an operator made a change"))
+		return len(s.log.Lines("an operator made a change"))
 	}
 	awaitRow := func(name string) {
 		testenv.Eventually(t, "the row of "+name, func() bool {
@@ -99,15 +95,23 @@ func TestBrowserControlsDoWhatTheySaid(t *testing.T) {
 	awaitReady("resume")
 	require.Equal(t, []string{"second"}, s.pausedSubscriptions())
 
+	// The first click leaves the view, and the second lands on a button of the next.
+	page.SlowDoubleClick(".listeners tr:last-child a", func() {
+		page.Element(".title [name=resume]")
+		spot := page.Rod.Mouse.Position()
+		page.Eval(fmt.Sprintf(`() => Object.assign(document.querySelector('.title [name=resume]').style,
+			{ position: 'fixed', zIndex: 1, left: '%fpx', top: '%fpx' })`, spot.X-10, spot.Y-10))
+	})
+	require.Equal(t, 2, changes())
+
 	// Back closes a dialog.
-	visit(page, "#/mailbox?name=NewOrders&subscription=second")
 	page.Element(`.title a[href="#/groups?broker=default&name=NewOrders&subscription=second"]`)
 	page.Element(`.title a[href="#/timers?broker=default&name=NewOrders"]`)
 	page.Click("[name=limits]")
 	page.Element("dialog[open]")
 	page.Eval(`() => history.back()`)
 	page.WaitText("h1", "Consumers")
-	testenv.EventuallyEqual(t, "0", func() string { return page.Eval(`() => document.querySelectorAll('dialog').length`) })
+	page.Element("body:not(:has(dialog))")
 
 	for _, width := range []int{360, 800} {
 		page.Resize(width, 700)
@@ -160,7 +164,7 @@ func TestBrowserNoticesAFrozenServerAndForgetsAnOutage(t *testing.T) {
 		frozen.RUnlock() //nolint:staticcheck // it only waits
 		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
 		defer cancel()
-		if r.URL.Path == "/api/messages" && (*admin.Admin)(s.client).Ready() != nil {
+		if r.URL.Path == "/api/messages" && s.admin().Ready() != nil {
 			r = r.WithContext(ctx) // a search would wait for the broker for 20 seconds
 		}
 		s.http.ServeHTTP(w, r)
@@ -170,7 +174,7 @@ func TestBrowserNoticesAFrozenServerAndForgetsAnOutage(t *testing.T) {
 	page.WaitText(".preview", "parcel")
 
 	proxy.Refuse()
-	testenv.Eventually(t, "the outage", func() bool { return (*admin.Admin)(s.client).Ready() != nil })
+	testenv.Eventually(t, "the outage", func() bool { return s.admin().Ready() != nil })
 	pollNow(page)
 	page.WaitText("#outage", "out of reach")
 	page.Fill(".search [name=selector]", "JMSPriority = 4")

@@ -1,23 +1,20 @@
 package console_test
 
 import (
-	"bytes"
+	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/console"
-	"github.com/eilbote/eilbote/internal/admin"
 	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/internal/wire"
 	"github.com/eilbote/eilbote/listener"
@@ -70,12 +67,13 @@ func (s *system) remove(route, selector string, counted deadCount) (n int) {
 	for cursor := ""; ; {
 		body, err := json.Marshal(map[string]string{"selector": selector, "counted": counted.Cursor, "cursor": cursor})
 		require.NoError(s.t, err)
-		w := serve(s.http, local(http.MethodPost, "/api/"+route+"?name=DMQ", string(body)))
-		require.Equal(s.t, http.StatusOK, w.Code, w.Body.String())
-		var step struct{ Count int }
-		require.NoError(s.t, json.Unmarshal(w.Body.Bytes(), &step))
-		n, cursor = n+step.Count, w.Header().Get("Eilbote-Next")
-		if cursor == "" {
+		step := call[struct {
+			Count int
+			Done  bool
+			Next  string
+		}](s, http.MethodPost, "/api/"+route+"?name=DMQ", string(body))
+		n, cursor = n+step.Count, step.Next
+		if step.Done {
 			return n
 		}
 	}
@@ -106,8 +104,6 @@ func (s *system) graveyard() *graveyard {
 	require.NoError(s.t, err)
 	return g
 }
-
-func (g *graveyard) admin() *admin.Admin { return (*admin.Admin)(g.client) }
 
 // bury adds n dead messages. The error of each is also its body.
 func (g *graveyard) bury(n int, errorOf func(i int) string) {
@@ -222,34 +218,27 @@ func TestWhatDiesLaterIsLeftAlone(t *testing.T) {
 	})
 }
 
-// A removalLog is a log that a test can read while it is written.
-type removalLog struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *removalLog) Write(line []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(line)
-}
-
-func (l *removalLog) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
 func TestReplayAndDropAreLoggedWithSelectorAndCount(t *testing.T) {
 	t.Parallel()
-	var log removalLog
-	g := startWith(t, broker.Config{URL: "embedded", Logger: slog.New(slog.NewTextHandler(&log, nil))}, console.Config{}).graveyard()
+	g := start(t, "embedded", console.Config{}).graveyard()
 	g.bury(5, func(i int) string { return fmt.Sprint("status ", 500+i%2) })
 	counted := g.dead("DMQ")
 	g.remove("replay", "deadValue1 = '500'", counted)
-	g.remove("drop", "deadValue1 = '501'", counted)
-	require.Regexp(t, `route=/api/replay .*deadValue1 = '500'.* messages=3 `, log.String())
-	require.Regexp(t, `route=/api/drop .*deadValue1 = '501'.* messages=2 `, log.String())
+	g.remove("drop", "deadValue1 <> '500'", counted)
+	log := strings.Join(g.log.Lines("an operator made a change"), "")
+	require.Regexp(t, `route=/api/replay .*deadValue1 = '500'.*count\\":3,`, log)
+	require.Regexp(t, `route=/api/drop .*deadValue1 <> '500'.*count\\":2,`, log)
+}
+
+func TestAChangeWhosePageWasClosedIsFinishedAndLogged(t *testing.T) {
+	t.Parallel()
+	s := start(t, "embedded", console.Config{})
+	s.subscribe("createBill", rejectWithBody)
+	closed, cancel := context.WithCancel(t.Context())
+	cancel()
+	serve(s.http, local(http.MethodPost, "/api/pause?name=NewOrders&subscription=createBill", `{"paused": true}`).WithContext(closed))
+	require.Equal(t, []string{"createBill"}, s.pausedSubscriptions())
+	require.Len(t, s.log.Lines("an operator made a change"), 1)
 }
 
 func TestADeadQueueOfItsOwnOnAnotherBroker(t *testing.T) {

@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-rod/rod/lib/input"
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/broker"
@@ -29,12 +28,6 @@ import (
 
 var imports, importRows, importReports = message.Queue("Imports"), message.Queue("Rows"), message.Queue("Reports")
 
-// consoleBeside returns a console with a client of its own, in a site's namespace.
-func consoleBeside(t *testing.T, site *rig.Site) *system {
-	t.Helper()
-	return startWith(t, broker.Config{URL: site.Config.URL, Namespace: site.Config.Namespace}, console.Config{})
-}
-
 func configureAll(config broker.DestinationConfig, destinations ...message.Destination) rig.Option {
 	return func(c *broker.Config) {
 		c.Destinations = map[string]broker.DestinationConfig{}
@@ -44,15 +37,9 @@ func configureAll(config broker.DestinationConfig, destinations ...message.Desti
 	}
 }
 
-func typeKey(t *testing.T, page *browsertest.Page, key string) {
-	t.Helper()
-	page.Fill("#find input", key)
-	require.NoError(t, page.Rod.Keyboard.Type(input.Enter))
+func typeKey(page *browsertest.Page, key string) {
+	page.Submit("#find input", key)
 	page.WaitText("h1", "Results for "+regexp.QuoteMeta(key))
-}
-
-func countElements(page *browsertest.Page, selector string) string {
-	return page.Eval(fmt.Sprintf(`() => document.querySelectorAll(%q).length`, selector))
 }
 
 // A waitingSaga starts with an import, whose correlation ID is its key, and never ends.
@@ -68,11 +55,7 @@ func (waitingSaga) Steps() []saga.Step[int] {
 func TestBrowserFindsAKeyEverywhereAndKeepsItText(t *testing.T) {
 	testenv.Slow(t, testenv.Browser)
 	t.Parallel()
-	const (
-		key   = `<marquee id="made">it's "bold" & 100%</marquee>`
-		text  = key + "\x1b[31mred\a\u009b\u202e"
-		shown = key + `\x1b[31mred\x07\x9b\u202e`
-	)
+	const key = markup
 	site := rig.Open(t, testenv.Redis(t), rig.Retain(time.Hour))
 	app := site.Peer().Attach(sqltest.Open(t, sqltest.SQLite(t)))
 	runner, err := saga.Open(t.Context(), app.Client, app.Tx, waitingSaga{})
@@ -82,7 +65,7 @@ func TestBrowserFindsAKeyEverywhereAndKeepsItText(t *testing.T) {
 		return errors.New(d.Body)
 	})
 	site.Send(imports, "start", message.WithCorrelationID(key))
-	failed := site.Send(importRows, text, message.WithProperty("note", text), message.WithType(text), message.WithGroup(text))
+	failed := site.Send(importRows, oddText, message.WithProperty("note", oddText), message.WithType(oddText), message.WithGroup(oddText))
 	site.Send(importReports, map[string]string{"name": key})
 	site.Send(importReports, "another")
 	site.AwaitEmpty(imports, "")
@@ -94,20 +77,20 @@ func TestBrowserFindsAKeyEverywhereAndKeepsItText(t *testing.T) {
 
 	page := s.browse("#/find")
 	page.WaitText(".empty", "Nothing to find")
-	typeKey(t, page, key)
+	typeKey(page, key)
 	page.WaitText(".saga-hit", `app\.Import `+regexp.QuoteMeta(key)+`\s+running`)
 	require.Equal(t, key, page.Eval(`() => new URLSearchParams(document.querySelector('.saga-hit a').hash.split('?')[1]).get('key')`))
-	page.WaitText("[data-source=dead] pre.error", regexp.QuoteMeta(shown))
+	showsOddText(t, page, "[data-source=dead] pre.error")
 	page.WaitText("[data-source=queues] .hit", `Reports[^]*in its body`)
 	page.WaitText("[data-source=queues] header", `1 found`)
 	page.WaitText("[data-source=history] header", `3 found`)
-	page.WaitText("[data-source=history] pre.error", regexp.QuoteMeta(shown))
+	showsOddText(t, page, "[data-source=history] pre.error")
 	page.WaitText("[data-source=history] .story", "No outcome yet")
-	require.Equal(t, "0", countElements(page, "marquee"))
+	require.Zero(t, page.Count("marquee"))
 	page.Screenshots("find-markup")
 
 	// An ID in either case is found in the dead queue, and in history without reading all of it.
-	typeKey(t, page, strings.ToLower(failed.ID))
+	typeKey(page, strings.ToLower(failed.ID))
 	page.WaitText("[data-source=dead] .because", "in its ID")
 	page.WaitText("[data-source=history] header", "Looked up by its ID")
 	page.Click("[data-source=history] [name=go-on]")
@@ -116,19 +99,19 @@ func TestBrowserFindsAKeyEverywhereAndKeepsItText(t *testing.T) {
 	page.WaitText("h1", "Conversation of")
 	page.WaitText(".story", `failed[^]*attempt 1[^]*dead[^]*attempt 2`)
 	page.Click(".sent summary strong")
-	page.WaitText(".sent pre.body", regexp.QuoteMeta(shown))
+	showsOddText(t, page, ".sent pre.body")
 	// The summary has the type, the property and the body; the details those and the group; and two attempts have failed.
-	require.Equal(t, 9, strings.Count(page.Element(".story li").MustText(), shown))
-	require.Equal(t, "0", countElements(page, "marquee"))
+	require.Equal(t, 9, strings.Count(page.Element(".story li").MustText(), oddShown))
+	require.Zero(t, page.Count("marquee"))
 
 	// A saga whose app has stopped is named.
 	require.NoError(t, container.Stop(t.Context()))
 	app.Close()
-	typeKey(t, page, key)
+	typeKey(page, key)
 	page.WaitText("[data-source=sagas] .notice", `app\.Import was not searched: .*start its app`)
 	page.WaitText("[data-source=sagas] header", `not all searched\s+Asked 0 of 1 saga`)
 
-	typeKey(t, page, "bol")
+	typeKey(page, "bol")
 	page.WaitText("[data-source=history] header", "nothing found")
 	page.Screenshots("find-nothing")
 }
@@ -159,7 +142,7 @@ func TestBrowserSaysWhatToRetain(t *testing.T) {
 	configured.Send(importReports, "another")
 	configured.Send(imports, "file-2")
 	site.AwaitDepth(importReports, "", broker.Depth{Ready: 3})
-	typeKey(t, page, "file-2")
+	typeKey(page, "file-2")
 	page.WaitText("[data-source=history] .retention", "Messages to Rows are not retained")
 	page.Click(".conversation-hit summary a")
 	page.WaitText("h1", "Conversation of")
@@ -212,7 +195,7 @@ func TestBrowserPagesThroughThousandsOfMessages(t *testing.T) {
 	page.WaitText("[data-source=queues] footer", "You stopped the search")
 	page.Click("[data-source=queues] [name=go-on]")
 	page.WaitText("[data-source=queues] header", `100 found\s+stopped\s+Looked at 100 messages`)
-	require.Equal(t, "70", countElements(page, "[data-source=queues] .hit"))
+	require.Equal(t, 70, page.Count("[data-source=queues] .hit"))
 	page.Screenshots("find-crowded")
 
 	site.Handle(listener.Activation{Name: "load", Destination: importRows, Redelivery: rig.Quickly(15)}, func(_ context.Context, d *rig.Delivery) error {
@@ -222,22 +205,22 @@ func TestBrowserPagesThroughThousandsOfMessages(t *testing.T) {
 		return nil
 	})
 	site.AwaitEmpty(importRows, "")
-	typeKey(t, page, "row-2222")
+	typeKey(page, "row-2222")
 	page.WaitText(".story [aria-current]", `from test[^]*caused by `+first.ID+`[^]*row-2222`)
 
 	page.Click(".conversation-hit summary a")
 	page.WaitText("h1", "Conversation of")
-	page.WaitText("nav.toolbar", "2,201 to 2,300 of 3,002") // with the first message, and the notice of a death
-	require.Equal(t, "100", countElements(page, ".story li"))
+	page.WaitText(".pager", "2,201 to 2,300 of 3,002") // with the first message, and the notice of a death
+	require.Equal(t, 100, page.Count(".story li"))
 	page.Click("[name=last]")
-	page.WaitText("nav.toolbar", "3,001 to 3,002 of 3,002")
+	page.WaitText(".pager", "3,001 to 3,002 of 3,002")
 	page.Click("[name=first]")
 	page.WaitText(".story li", "Imports")
 	page.Screenshots("conversation-crowded")
 	page.Click("[name=failed]")
 	page.WaitText(".story", `row-2500[^]*attempt 3 [^]*Show 9 more outcomes[^]*dead[^]*attempt 15[^]*the row has no date`)
 	page.Click("[name=unfold]")
-	require.Equal(t, "15", countElements(page, ".story pre.error"))
+	require.Equal(t, 15, page.Count(".story pre.error"))
 	require.Contains(t, page.Eval(`() => location.hash`), "show=failed")
 }
 
@@ -298,10 +281,8 @@ func TestFindRefusesBadInput(t *testing.T) {
 		"find/history?q=x&cursor=-1":                  "start the search again",
 		"find/messages?name=Rows&q=x&cursor=%00":      "cursor",
 		"conversation?id=x&show=some":                 "give all, failed",
-		"conversation?id=x&from=-1":                   "give a number",
+		"conversation?id=x&skip=-1":                   "give a whole number",
 	} {
-		w := serve(s.http, local(http.MethodGet, "/api/"+target, ""))
-		require.Equal(t, http.StatusBadRequest, w.Code, target)
-		require.Contains(t, w.Body.String(), want)
+		s.refuses(http.MethodGet, "/api/"+target, "", http.StatusBadRequest, want)
 	}
 }

@@ -1,12 +1,9 @@
 package console_test
 
 import (
-	"bytes"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -93,8 +90,7 @@ func TestCrossSiteRequestsAreRefused(t *testing.T) {
 
 func TestSession(t *testing.T) {
 	t.Parallel()
-	var log lockedBuffer
-	s := startWith(t, broker.Config{URL: "embedded", Logger: slog.New(slog.NewTextHandler(&log, nil))}, console.Config{Token: token})
+	s := start(t, "embedded", console.Config{Token: token})
 	s.send(readyToShip, "parcel")
 	signIn := func(typed string) (int, []*http.Cookie) {
 		r := local(http.MethodPost, "/", url.Values{"token": {typed}}.Encode())
@@ -124,26 +120,9 @@ func TestSession(t *testing.T) {
 	require.Equal(t, http.StatusUnauthorized, pause(console.Handler(s.client, console.Config{Token: "new"}), cookie.Value))
 	require.Equal(t, http.StatusUnauthorized, pause(s.http, "9"+cookie.Value), "a later end")
 
-	require.Contains(t, log.String(), "route=/api/pause")
-	require.NotContains(t, log.String(), "horse")
-	require.NotContains(t, log.String(), cookie.Value)
-}
-
-type lockedBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *lockedBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *lockedBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
+	require.Len(t, s.log.Lines("route=/api/pause"), 2)
+	require.Empty(t, s.log.Lines("horse"))
+	require.Empty(t, s.log.Lines(cookie.Value))
 }
 
 func TestReadOnlyRefusesEveryChange(t *testing.T) {
@@ -153,9 +132,7 @@ func TestReadOnlyRefusesEveryChange(t *testing.T) {
 	for route, body := range map[string]string{
 		"drop": `{"selector": "TRUE"}`, "replay": `{"selector": "TRUE"}`, "pause": `{"paused": true}`, "limit": `{"concurrency": 1}`,
 	} {
-		w := serve(s.http, local(http.MethodPost, "/api/"+route+"?name=ReadyToShip", body))
-		require.Equal(t, http.StatusForbidden, w.Code, route)
-		require.Contains(t, w.Body.String(), "read-only")
+		s.refuses(http.MethodPost, "/api/"+route+"?name=ReadyToShip", body, http.StatusForbidden, "read-only")
 	}
 	require.Len(t, s.search(nil).Messages, 1)
 }

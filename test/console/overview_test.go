@@ -79,7 +79,7 @@ func TestTabsShareOnePipelinedReading(t *testing.T) {
 	s := startWith(t, config, console.Config{})
 	scripts := func() float64 { return redisFigure(t, redis, "commandstats", `cmdstat_evalsha:calls=(\d+)`) }
 	commands := func() float64 { return redisFigure(t, redis, "stats", `total_commands_processed:(\d+)`) }
-	_, err := (*admin.Admin)(s.client).Status(t.Context(), message.Queue("Queue1")) // loads the script
+	_, err := s.admin().Status(t.Context(), message.Queue("Queue1")) // loads the script
 	require.NoError(t, err)
 
 	started, trips, scriptsBefore, commandsBefore := time.Now(), proxy.RoundTrips(), scripts(), commands()

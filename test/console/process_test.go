@@ -40,12 +40,12 @@ type steered struct {
 func steer(t *testing.T, url string) steered {
 	t.Helper()
 	site := rig.Open(t, url)
-	return steered{&system{t: t, client: site.Client, http: console.Handler(site.Client, console.Config{})}, site}
+	return steered{&system{t: t, client: site.Client, log: site.Log, http: console.Handler(site.Client, console.Config{})}, site}
 }
 
 func (s steered) rules() map[string]admin.GroupRules {
 	s.t.Helper()
-	rules, err := (*admin.Admin)(s.Client).GroupRules(s.Context(), webhooks, "")
+	rules, err := s.admin().GroupRules(s.Context(), webhooks, "")
 	require.NoError(s.t, err)
 	return rules
 }
@@ -64,14 +64,6 @@ func (s steered) hold() {
 func (s steered) awaitHold(group, id string) {
 	s.t.Helper()
 	testenv.EventuallyEqual(s.t, id, func() string { return s.rules()[group].HeldBy })
-}
-
-// refuses makes a request that must fail.
-func (s steered) refuses(method, target, body string, status int, cause string) {
-	s.t.Helper()
-	w := serve(s.http, local(method, target, body))
-	require.Equal(s.t, status, w.Code, "%s: %s", target, w.Body)
-	require.Contains(s.t, w.Body.String(), cause)
 }
 
 // A trip is a saga that does what its message says: "fail", "end" with an outcome, or else wait.
@@ -148,11 +140,11 @@ func TestEveryChangeToAProcessIsRecordedOrRefused(t *testing.T) {
 		w := serve(readOnly, local(http.MethodPost, target, body))
 		require.Equal(t, http.StatusForbidden, w.Code, route)
 		require.Contains(t, w.Body.String(), "read-only")
-		require.Empty(t, s.Log.Lines(route))
+		require.Empty(t, s.log.Lines(route))
 
 		call[struct{}](s.system, http.MethodPost, target, body)
-		require.Len(t, s.Log.Lines(route), 1)
-		require.Contains(t, strings.ReplaceAll(s.Log.Lines(route)[0], `\"`, `"`), body)
+		require.Len(t, s.log.Lines(route), 1)
+		require.Contains(t, strings.ReplaceAll(s.log.Lines(route)[0], `\"`, `"`), body)
 	}
 	require.Empty(t, s.Timers(reports))
 	require.Equal(t, broker.Depth{Ready: 1}, s.Depth(reports, ""))
@@ -200,7 +192,7 @@ func TestGroupsArePagedAndCanBeReadInPart(t *testing.T) {
 	require.Equal(t, "paused", first.Rows[0].State)
 	require.Len(t, call[report](s.system, http.MethodGet, "/api/groups?name=Webhooks&skip=50", "").Groups.Rows, 11)
 
-	groups, err := (*admin.Admin)(s.Client).GroupsWhile(s.Context(), webhooks, "", func(read int64) bool { return read < 2 })
+	groups, err := s.admin().GroupsWhile(s.Context(), webhooks, "", func(read int64) bool { return read < 2 })
 	require.NoError(t, err)
 	states := map[string]admin.GroupState{}
 	for _, g := range groups {
@@ -244,6 +236,21 @@ func TestTimersArePagedSearchedAndRunOnce(t *testing.T) {
 		testenv.Eventually(t, "the declared schedule", func() bool { return len(s.Timers(rig.In)) == 1 })
 		s.refuses(http.MethodPost, "/api/timer/cancel?name=in", `{"timer":"`+s.TimerNames(rig.In)[0]+`"}`, http.StatusConflict, "pause it")
 	})
+}
+
+func TestTheTimersOfATopicWithoutASubscriptionCanBeChanged(t *testing.T) {
+	t.Parallel()
+	s := steer(t, testenv.Embedded(t))
+	s.CreateSubscription(newOrders, "gone")
+	s.Send(newOrders, "", message.WithTimer("reminder"), message.WithDelay(time.Hour))
+	require.NoError(t, s.admin().Unsubscribe(s.Context(), newOrders, "gone"))
+
+	call[struct{}](s.system, http.MethodPost, "/api/timer/pause?name=NewOrders", `{"timer":"reminder","paused":true}`)
+	timer, err := s.admin().Timer(s.Context(), newOrders, "reminder")
+	require.NoError(t, err)
+	require.True(t, timer.Paused)
+	call[struct{}](s.system, http.MethodPost, "/api/timer/cancel?name=NewOrders", `{"timer":"reminder"}`)
+	require.Empty(t, s.Timers(newOrders))
 }
 
 func TestSagasAreCountedAndListedByUrgency(t *testing.T) {

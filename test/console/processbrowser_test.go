@@ -1,7 +1,6 @@
 package console_test
 
 import (
-	"regexp"
 	"testing"
 	"time"
 
@@ -13,52 +12,41 @@ import (
 	"github.com/eilbote/eilbote/internal/testenv/rig"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
-	"github.com/eilbote/eilbote/test/internal/browsertest"
 	"github.com/eilbote/eilbote/test/internal/sqltest"
 )
-
-// oddName is a user's name for a timer, a group or an instance.
-const oddName = "<marquee>a&b=\"c\"</marquee>\u202e"
-
-// showsOddName waits for oddName as text.
-func showsOddName(t *testing.T, page *browsertest.Page, selector string) {
-	t.Helper()
-	page.WaitText(selector, regexp.QuoteMeta(`<marquee>a&b="c"</marquee>\u202e`))
-	require.Equal(t, "0", page.Eval(`() => document.querySelectorAll('marquee').length`))
-}
 
 func TestBrowserRunsAScheduleOnceAndResumesItFromItsFinding(t *testing.T) {
 	t.Parallel()
 	s := steer(t, testenv.Redis(t))
 	var ticks rig.Journal
 	s.Handle(listener.Activation{Destination: reports}, ticks.Note)
-	s.Send(reports, "tick", message.WithTimer(oddName), yearly)
+	s.Send(reports, "tick", message.WithTimer(oddText), yearly)
 
 	page := s.browse("#/timers")
-	showsOddName(t, page, ".timers td")
+	showsOddText(t, page, ".timers td")
 	page.WaitText(".timers tbody tr", `Europe/Berlin[^]*none yet`)
 	page.SlowDoubleClick("[name=run-now]", func() {
 		ticks.Await(t, 1)
 		s.AwaitDepth(reports, "", broker.Depth{})
 		page.Element("[name=run-now]:not([aria-disabled])")
 	})
-	showsOddName(t, page, ".toast")
+	showsOddText(t, page, ".toast")
 	page.Click(".timers [name=pause]")
 	page.WaitText(".timers .badge", "paused")
-	require.Len(t, s.Log.Lines("route=/api/timer/run"), 1)
+	require.Len(t, s.log.Lines("route=/api/timer/run"), 1)
 	require.Equal(t, 1, ticks.Len())
-	require.Equal(t, "0", page.Eval(`() => document.querySelectorAll('.toast.bad').length`))
+	require.Zero(t, page.Count(".toast.bad"))
 
 	page.Click(".brand")
 	page.Click(".findings [name=resume]")
 	testenv.Eventually(t, "the end of the pause", func() bool {
-		timer, err := (*admin.Admin)(s.Client).Timer(s.Context(), reports, oddName)
+		timer, err := s.admin().Timer(s.Context(), reports, oddText)
 		return err == nil && !timer.Paused
 	})
 
 	page.Click(`#tabs a[href="#/timers"]`)
 	page.Click(".timers [name=cancel]")
-	showsOddName(t, page, "dialog h2")
+	showsOddText(t, page, "dialog h2")
 	page.Click("dialog [value=Delete]")
 	page.WaitText(".empty", "No timers or schedules")
 }
@@ -67,13 +55,13 @@ func TestBrowserReleasesAndLimitsAGroup(t *testing.T) {
 	t.Parallel()
 	s := steer(t, testenv.Redis(t))
 	s.hold()
-	first := s.Send(webhooks, "bad", message.WithGroup(oddName)).ID
-	second := s.Send(webhooks, "bad", message.WithGroup(oddName)).ID
-	s.Send(webhooks, "good", message.WithGroup(oddName))
-	s.awaitHold(oddName, first)
+	first := s.Send(webhooks, "bad", message.WithGroup(oddText)).ID
+	second := s.Send(webhooks, "bad", message.WithGroup(oddText)).ID
+	s.Send(webhooks, "good", message.WithGroup(oddText))
+	s.awaitHold(oddText, first)
 
 	page := s.browse("#/groups?name=Webhooks")
-	showsOddName(t, page, ".groups td")
+	showsOddText(t, page, ".groups td")
 	page.WaitText(".groups td", "a replay of the dead message "+first)
 	page.Click(".groups [name=limit]")
 	page.Fill("dialog [name=rate]", "100000")
@@ -84,17 +72,17 @@ func TestBrowserReleasesAndLimitsAGroup(t *testing.T) {
 	page.Fill("dialog [name=rate]", "200000")
 	page.Click("dialog [value=Apply]")
 	page.WaitText(".groups td", "200,000 per 150 s")
-	require.Equal(t, &admin.Rate{Limit: 200_000, Per: 150 * time.Second}, s.rules()[oddName].Rate)
+	require.Equal(t, &admin.Rate{Limit: 200_000, Per: 150 * time.Second}, s.rules()[oddText].Rate)
 
 	page.Click(".groups [name=release]")
 	page.Click("dialog [value=Release]")
-	s.awaitHold(oddName, second)
+	s.awaitHold(oddText, second)
 
 	page.Click(".brand")
 	page.WaitText(".findings", second)
 	page.Element(`.findings a.button[href^="#/dead"]`)
 	page.Click(".findings [name=release]")
-	showsOddName(t, page, "dialog h2")
+	showsOddText(t, page, "dialog h2")
 	page.Click("dialog [value=Release]")
 	s.AwaitDepth(webhooks, "", broker.Depth{})
 }
@@ -102,24 +90,24 @@ func TestBrowserReleasesAndLimitsAGroup(t *testing.T) {
 func TestBrowserShowsTheStuckSagaFirst(t *testing.T) {
 	t.Parallel()
 	s := steer(t, testenv.Redis(t))
-	stop := s.runTrips(sqltest.SQLite(t), "0", "wait "+oddName, "1", "end "+oddName, oddName, "fail "+oddName)
+	stop := s.runTrips(sqltest.SQLite(t), "0", "wait "+oddText, "1", "end "+oddText, oddText, "fail "+oddText)
 
 	page := s.browse("#/sagas")
 	page.WaitText(".instances tbody tr:first-child", "stuck")
-	showsOddName(t, page, ".instances .chip")
+	showsOddText(t, page, ".instances .chip")
 	page.Click(".instances tbody tr:nth-child(2) a")
-	page.WaitText(".saga-state pre", "wait <marquee>a&b")
+	page.WaitText(".saga-state pre", `wait <marquee id=.*& 100%`)
 	page.WaitText(".saga-state pre", "9007199254740993")
 	page.WaitText(".waits", "The timer “lapse”")
 	page.Element(`.title a[href^="#/conversation?id=0"]`)
 
 	page.Click(`#tabs a[href="#/sagas"]`)
 	page.Click(".instances tbody tr:first-child a")
-	showsOddName(t, page, "h1")
-	showsOddName(t, page, ".waits .failure")
+	showsOddText(t, page, "h1")
+	showsOddText(t, page, ".waits .failure")
 	page.Click("[name=give-up]")
 	page.Click(`dialog [value="Give up"]`)
-	page.WaitText(".title .badge", "aborted")
+	page.WaitText(".title .badge", "ended: aborted")
 
 	stop()
 	page.Click(`#tabs a[href="#/sagas"]`)

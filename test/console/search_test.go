@@ -62,9 +62,9 @@ func TestSearch(t *testing.T) {
 		label := s.send(message.Queue("ShippingDocuments"), "label", message.WithCorrelationID(first.ID))
 
 		require.ElementsMatch(t, []string{first.ID, later.ID, label.ID}, s.search(nil).ids())
-		require.ElementsMatch(t, []string{first.ID, label.ID}, s.search(url.Values{"id": {" " + first.ID + "\n"}}).ids())
+		require.Equal(t, []string{label.ID}, s.search(url.Values{"selector": {"JMSCorrelationID = '" + first.ID + "'"}}).ids())
 
-		found := s.search(url.Values{"id": {awkward}})
+		found := call[listing](s, http.MethodGet, "/api/find/messages?name=ReadyToShip&q="+url.QueryEscape(awkward), "")
 		require.Equal(t, []string{later.ID}, found.ids())
 		require.Equal(t, "scheduled", found.Messages[0].State)
 
@@ -89,7 +89,7 @@ func TestBodiesAreCutAndDownloadedWhole(t *testing.T) {
 			"huge text":   {bytes.Repeat([]byte("€"), 1<<16), false, true, "€€€"},
 			"huge binary": {bytes.Repeat([]byte{0xff, 0}, 1<<16), true, true, "00000000  ff 00 ff 00"},
 		} {
-			m := s.search(url.Values{"id": {s.send(readyToShip, c.body).ID}}).Messages[0]
+			m := s.search(url.Values{"selector": {"JMSMessageID = '" + s.send(readyToShip, c.body).ID + "'"}}).Messages[0]
 			require.Equal(t, []bool{c.binary, c.cut}, []bool{m.Body.Binary, m.Body.Cut}, name)
 			require.True(t, strings.HasPrefix(m.Body.Text, c.starts), name)
 			require.LessOrEqual(t, len(m.Body.Text), 8<<10, name)
@@ -187,9 +187,7 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 		if c.body != "" {
 			method = http.MethodPost
 		}
-		w := serve(s.http, local(method, "/api/"+c.target, c.body))
-		require.Equal(t, c.status, w.Code, c.target)
-		require.Contains(t, w.Body.String(), c.cause, c.target)
+		s.refuses(method, "/api/"+c.target, c.body, c.status, c.cause)
 	}
 	require.Len(t, s.search(nil).Messages, 1)
 	require.NotContains(t, serve(s.http, local(http.MethodGet, "/api/state", "")).Body.String(), "Missing")

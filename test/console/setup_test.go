@@ -4,9 +4,11 @@ package console_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -14,13 +16,16 @@ import (
 
 	"github.com/eilbote/eilbote/broker"
 	"github.com/eilbote/eilbote/console"
+	"github.com/eilbote/eilbote/internal/admin"
 	"github.com/eilbote/eilbote/internal/testenv"
+	"github.com/eilbote/eilbote/internal/testenv/rig"
 	"github.com/eilbote/eilbote/listener"
 	"github.com/eilbote/eilbote/message"
 	"github.com/eilbote/eilbote/test/internal/browsertest"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+// The tests mostly wait for the page.
+func TestMain(m *testing.M) { rig.Main(m, 4) }
 
 var (
 	newOrders   = message.Topic("NewOrders")
@@ -31,6 +36,7 @@ var (
 type system struct {
 	t      *testing.T
 	client *broker.Client
+	log    *rig.Log // the client's
 	http   http.Handler
 }
 
@@ -44,14 +50,21 @@ func startWith(t *testing.T, brokerConfig broker.Config, config console.Config) 
 	if brokerConfig.Namespace == "" {
 		brokerConfig.Namespace = testenv.Namespace(t)
 	}
-	if brokerConfig.Logger == nil {
-		brokerConfig.Logger = slog.New(slog.DiscardHandler)
-	}
+	log := rig.NewLog(t)
+	brokerConfig.Logger = slog.New(slog.NewTextHandler(log, nil))
 	client, err := broker.Open(t.Context(), brokerConfig)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, client.Close(context.Background())) })
-	return &system{t: t, client: client, http: console.Handler(client, config)}
+	return &system{t: t, client: client, log: log, http: console.Handler(client, config)}
 }
+
+// consoleBeside returns a console with a client of its own, in a site's namespace.
+func consoleBeside(t *testing.T, site *rig.Site) *system {
+	t.Helper()
+	return startWith(t, broker.Config{URL: site.Config.URL, Namespace: site.Config.Namespace}, console.Config{})
+}
+
+func (s *system) admin() *admin.Admin { return (*admin.Admin)(s.client) }
 
 // browse opens a view in a browser, with the console mounted under a prefix.
 func (s *system) browse(view string) *browsertest.Page {
@@ -59,6 +72,25 @@ func (s *system) browse(view string) *browsertest.Page {
 	server := httptest.NewServer(http.StripPrefix("/ops/console", s.http))
 	s.t.Cleanup(server.Close)
 	return browsertest.Open(s.t, server.URL+"/ops/console/"+view)
+}
+
+// visit goes to another view of the page.
+func visit(page *browsertest.Page, view string) {
+	page.Eval(fmt.Sprintf(`() => { location.hash = %q }`, view))
+}
+
+// oddText is what a user may put into any name or text, and oddShown how the page must show it.
+const (
+	markup   = `<marquee id="made">it's "bold" & 100%</marquee>`
+	oddText  = markup + "\x1b[31mred\a\u009b\u202e\u200f"
+	oddShown = markup + `\x1b[31mred\x07\x9b\u202e\u200f`
+)
+
+// showsOddText waits for oddText, and requires that it has made no element.
+func showsOddText(t *testing.T, page *browsertest.Page, selector string) {
+	t.Helper()
+	page.WaitText(selector, regexp.QuoteMeta(oddShown))
+	require.Zero(t, page.Count("marquee"))
 }
 
 // local returns a request as a program on the same machine would make it.
@@ -80,6 +112,14 @@ func call[Answer any](s *system, method, target, body string) (answer Answer) {
 	require.Equal(s.t, http.StatusOK, w.Code, w.Body.String())
 	require.NoError(s.t, json.Unmarshal(w.Body.Bytes(), &answer))
 	return answer
+}
+
+// refuses makes a request that must fail.
+func (s *system) refuses(method, target, body string, status int, cause string) {
+	s.t.Helper()
+	w := serve(s.http, local(method, target, body))
+	require.Equal(s.t, status, w.Code, "%s: %s", target, w.Body)
+	require.Contains(s.t, w.Body.String(), cause)
 }
 
 func (s *system) send(to message.Destination, body any, options ...message.Option) message.Header {

@@ -111,7 +111,7 @@ func TestBrowserStopsACountAndADropAndGoesOn(t *testing.T) {
 
 	page := g.browse("#/dead")
 	page.WaitText(".tally", `dead messages so far…`)
-	require.Equal(t, "0", page.Eval(`() => document.querySelectorAll('[name=drop]').length`))
+	require.Zero(t, page.Count("[name=drop]"))
 	page.Click("[name=stop]")
 	page.WaitText(".tally", `so far\. Replay and drop take only these`)
 	page.Click("[name=go-on]")
@@ -121,9 +121,12 @@ func TestBrowserStopsACountAndADropAndGoesOn(t *testing.T) {
 	page.Click("dialog [value=Drop]")
 	page.WaitText("dialog .progress", `Dropped [1-9][\d,]* of 10,500 messages`)
 	page.Screenshots("triage-progress")
+	const warnsOfReload = `() => !dispatchEvent(new Event('beforeunload', { cancelable: true }))`
+	require.Equal(t, "true", page.Eval(warnsOfReload))
 	page.Click("dialog .stop")
 	close(drops.opened)
 	told := page.WaitText(".toast", `The rest stays in DMQ`).MustText()
+	require.Equal(t, "false", page.Eval(warnsOfReload))
 	left := g.depth(message.DMQ, "").Ready
 	require.Positive(t, left)
 	require.Contains(t, strings.ReplaceAll(told, ",", ""), fmt.Sprintf("Dropped %d of 10500", 10_500-left))
@@ -133,15 +136,15 @@ func TestBrowserTriagesByTheOperatorsSelector(t *testing.T) {
 	t.Parallel()
 	g := start(t, "embedded", console.Config{}).graveyard()
 	g.bury(60, mixedError)
-	const field, buttons = ".triage textarea", `() => document.querySelectorAll('button[name^=replay], button[name^=drop]').length`
+	const field, buttons = ".triage textarea", "button[name^=replay], button[name^=drop]"
 
 	page := g.browse("#/dead")
 	page.Element("[name=replay-all]")
 	page.Fill(field, "deadError LIKE 'order%' AND")
-	require.Equal(t, "0", page.Eval(buttons), "the count on the page is of another selector")
+	require.Zero(t, page.Count(buttons), "the count on the page is of another selector")
 	page.Click("[name=count]")
 	page.WaitText(`.triage textarea[aria-invalid=true] ~ .field-error`, "position 28")
-	require.Equal(t, "0", page.Eval(buttons))
+	require.Zero(t, page.Count(buttons))
 	page.Screenshots("triage-error")
 
 	// A group's action keeps to the operator's selector, whatever operators that has.
@@ -167,6 +170,11 @@ func TestBrowserTriagesByTheOperatorsSelector(t *testing.T) {
 	page.Eval(`() => history.back()`)
 	page.WaitText(".tally", `^53 dead messages`)
 
+	// A link to another dead queue never offers this one's messages.
+	visit(page, "#/dead?name=Deleted&selector=TRUE")
+	page.WaitText(".empty", "There is no dead queue Deleted")
+	require.Zero(t, page.Count(buttons))
+
 	page.Click(`#tabs a[href="#/messages"]`)
 	page.WaitText(".results footer", `^50 of 50 messages so far`)
 	page.Click("[name=more]")
@@ -178,5 +186,5 @@ func TestBrowserTriagesByTheOperatorsSelector(t *testing.T) {
 	page.WaitText(".tally", `^6 of 53 messages match`)
 	page.Click(".sample .message summary")
 	page.Element(".sample .details")
-	require.Equal(t, "0", page.Eval(buttons))
+	require.Zero(t, page.Count(buttons))
 }

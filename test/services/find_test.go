@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-rod/rod/lib/input"
 	"github.com/stretchr/testify/require"
 
 	"github.com/eilbote/eilbote/internal/testenv"
@@ -23,8 +22,7 @@ func TestTheConsoleTellsWhyAnOrderWasRefunded(t *testing.T) {
 	// The payment is held, so the order lapses.
 	page := browsertest.Open(t, url+"console/")
 	page.WaitText(".findings", "1 dead message")
-	page.Fill("#find input", order)
-	require.NoError(t, page.Rod.Keyboard.Type(input.Enter))
+	page.Submit("#find input", order)
 	page.WaitText("[data-source=dead] pre.error", "payment is held")
 
 	// It is paid too late.

@@ -18,7 +18,7 @@ addEventListener('click', (event) => {
   if (blocked && isNear(spot, blocked.spot) && event.timeStamp - blocked.since < reactionTime) {
     event.preventDefault();
     event.stopPropagation();
-  } else if (event.target.closest('button')) {
+  } else if (event.target.closest('button, a')) {
     blocked = { spot, since: event.timeStamp };
   }
 }, true);

@@ -1,12 +1,12 @@
 // Builds and updates elements. Data enters the page only here, as text nodes and attributes.
 
-// Control characters, and those that reorder text, could hide or fake what a message says.
-const invisible = /\r(?!\n)|[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+// Control characters, and those that reorder text or have no width, could hide or fake what a message says.
+const invisible = /\r(?!\n)|[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b\p{Bidi_Control}]/gu;
 
 function visible(text) {
   return String(text).replace(invisible, (character) => {
     const code = character.charCodeAt(0).toString(16);
-    return code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, '0')}`;
+    return code.length > 2 ? `\\u${code.padStart(4, '0')}` : `\\x${code.padStart(2, '0')}`;
   });
 }
 

@@ -23,8 +23,6 @@ export function duration(ms) {
   return ms < 1000 ? `${Math.round(ms)} ms` : `${Math.floor(ms / 1000)} s`;
 }
 
-export const ago = (ms) => (ms < 1000 ? 'now' : `${duration(ms)} ago`);
-
 export const clock = (at) => new Date(at).toLocaleTimeString([], { hourCycle: 'h23' });
 
 export function moment(at) {
@@ -37,7 +35,7 @@ export const units = { d: 86_400_000, h: 3_600_000, min: 60_000, s: 1000, ms: 1 
 export const unitOf = (ms) => Object.keys(units).find((unit) => ms % units[unit] === 0) ?? 'ms';
 
 // period writes a setting exactly, where duration would round it.
-export const period = (ms) => `${count(ms / units[unitOf(ms)])} ${unitOf(ms)}`;
+const period = (ms) => `${count(ms / units[unitOf(ms)])} ${unitOf(ms)}`;
 
 // limit writes a rate exactly, as in "500 per s" or "100 per 150 s". Per is in milliseconds.
 export const limit = ({ rate, per }) => `${count(rate)} per ${period(per).replace(/^1 /, '')}`;

@@ -2,6 +2,9 @@
 
 export const address = ({ broker, name, subscription }) => ({ broker, name, subscription });
 
+// addressIn returns the mailbox that a view's query names. A link may leave out the default broker.
+export const addressIn = (query) => address({ broker: 'default', name: '', subscription: '', ...query });
+
 export const keyOf = (m) => `${m.broker}:${m.name}:${m.subscription ?? ''}`;
 
 export function label(m) {

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -18,7 +17,7 @@ import (
 
 	"github.com/go-rod/rod"
 	"github.com/go-rod/rod/lib/cdp"
-	"github.com/go-rod/rod/lib/launcher"
+	"github.com/go-rod/rod/lib/input"
 	"github.com/go-rod/rod/lib/proto"
 	"github.com/stretchr/testify/require"
 
@@ -28,8 +27,8 @@ import (
 // patience bounds each step, generously, because tests share their machine.
 const patience = 30 * time.Second
 
-// A Page is a tab in a browser of its own. Its methods wait for their element and fail the test if it does not come.
-// Selectors are CSS, and patterns are JavaScript regular expressions.
+// A Page is a tab with cookies and a cache of its own, in the browser that a package's tests share. Its methods wait for
+// their element and fail the test if it does not come. Selectors are CSS, and patterns are JavaScript regular expressions.
 type Page struct {
 	// Rod is the driver's page, for whatever the methods do not cover.
 	Rod *rod.Page
@@ -37,15 +36,19 @@ type Page struct {
 	t testing.TB
 }
 
-// Open starts a browser that ends with the test, and loads url. The test fails if a script of the page throws, or if the
-// page breaks its Content-Security-Policy.
+// Open loads url in a page that ends with the test. The package's TestMain must call testenv.Main. The test fails if a
+// script of the page throws, or if the page breaks its Content-Security-Policy.
 func Open(t testing.TB, url string) *Page {
 	t.Helper()
 	testenv.Slow(t, testenv.Browser)
-	return open(t, launch(t), url)
+	requireBrowser(t)
+	profile, err := sharedBrowser(t).Incognito()
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, profile.Close()) })
+	return open(t, profile, url)
 }
 
-// NewTab loads url in a further tab of the page's browser.
+// NewTab loads url in a further tab that shares the page's cookies.
 func (p *Page) NewTab(url string) *Page {
 	p.t.Helper()
 	return open(p.t, p.Rod.Browser(), url)
@@ -60,42 +63,6 @@ func open(t testing.TB, browser *rod.Browser, url string) *Page {
 	page.Resize(1280, 900)
 	page.Navigate(url)
 	return page
-}
-
-func launch(t testing.TB) *rod.Browser {
-	t.Helper()
-	chromium := launcher.New().Bin(find(t)).
-		Leakless(false). // would unpack and run a binary of its own
-		NoSandbox(os.Geteuid() == 0).
-		Set("disable-gpu").Set("disable-quic").Set("no-first-run").Set("disable-sync").
-		Set("disable-background-networking").Set("disable-component-update")
-	address, err := chromium.Launch()
-	require.NoError(t, err, "start Chromium")
-	browser := rod.New().ControlURL(address).NoDefaultDevice()
-	t.Cleanup(func() {
-		chromium.Kill()
-		chromium.Cleanup()
-	})
-	require.NoError(t, browser.Connect())
-	return browser
-}
-
-func find(t testing.TB) string {
-	t.Helper()
-	if path := os.Getenv("EILBOTE_TEST_BROWSER"); path != "" {
-		return path
-	}
-	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
-	}
-	const missing = "no browser: install chromium, or name one in EILBOTE_TEST_BROWSER"
-	if os.Getenv("CI") != "" {
-		t.Fatal(missing)
-	}
-	t.Skip(missing)
-	return ""
 }
 
 func (p *Page) failOnScriptErrors() {
@@ -210,9 +177,24 @@ func (p *Page) ClickInPlace(at time.Time) {
 // Fill replaces the text of an input.
 func (p *Page) Fill(selector, text string) {
 	p.t.Helper()
-	input := p.Element(selector)
-	require.NoError(p.t, input.SelectAllText())
-	require.NoError(p.t, input.Input(text))
+	field := p.Element(selector)
+	require.NoError(p.t, field.SelectAllText())
+	require.NoError(p.t, field.Input(text))
+}
+
+// Submit fills an input and presses Enter in it.
+func (p *Page) Submit(selector, text string) {
+	p.t.Helper()
+	p.Fill(selector, text)
+	require.NoError(p.t, p.Rod.Keyboard.Type(input.Enter))
+}
+
+// Count returns how many elements match selector now.
+func (p *Page) Count(selector string) int {
+	p.t.Helper()
+	result, err := p.Rod.Timeout(patience).Eval(`(selector) => document.querySelectorAll(selector).length`, selector)
+	require.NoError(p.t, err)
+	return result.Value.Int()
 }
 
 // Frame returns the page inside an iframe.

@@ -20,10 +20,9 @@ function subjectName(finding, subject, m) {
 const withCode = (text) => text.split('`').map((part, i) => (i % 2 ? h('code', part) : part));
 
 export function findingList(findings) {
-  const mailboxes = new Map(live.state.mailboxes.map((m) => [keyOf(m), m]));
   return h('ul.findings', findings.map((finding) => {
     const subject = subjectOf(finding);
-    const m = mailboxes.get(keyOf(subject));
+    const m = live.state.mailboxByKey.get(keyOf(subject));
     const name = subjectName(finding, subject, m);
     return h('li', { key: [finding.kind, keyOf(subject), finding.remedy] },
       h('span.badge', { class: tones[finding.severity] }, finding.severity),

@@ -5,7 +5,7 @@ import { count, plural, rate } from '../format.js';
 import { latest } from '../history.js';
 import { condition, held, keyOf, label, link, pageOf } from '../model.js';
 import { destinationKey, edgesOn, processCount } from '../topology.js';
-import { badge, empty } from './widgets.js';
+import { badge, control, empty } from './widgets.js';
 
 // The map starts with so many rows, and grows by more on request.
 const firstRows = 20;
@@ -93,7 +93,7 @@ export function map() {
       : empty('No destinations', wanted ? 'None matches the filter.' : 'Queues and topics appear here when a service first uses them.'));
     patch(rest, shown.length < rows.length && [
       h('span.muted', `${count(shown.length)} of ${count(rows.length)}, chosen by what needs attention. Filter to find another.`),
-      h('button', { name: 'show-more', onclick: showMore }, 'Show more'),
+      control('show-more', 'Show more', showMore),
     ]);
     patch(lines, ['sends', 'listens'].map(drawSide));
   }

@@ -1,6 +1,6 @@
 // Replays or drops dead messages, in steps and with progress.
 
-import { request, url } from '../api.js';
+import { post } from '../api.js';
 import { h, patch } from '../dom.js';
 import { count, plural } from '../format.js';
 import { address, label } from '../model.js';
@@ -9,23 +9,20 @@ import { ask } from './dialog.js';
 
 const verbs = {
   Replay: { past: 'Replayed', tone: 'primary', explain: () => 'Each returns once, with fresh attempts, to the queue or subscription in which it died.' },
-  Drop: { past: 'Dropped', tone: 'danger', explain: (queue) => `Dropping deletes from ${label(queue)} for good.` },
+  Drop: { past: 'Dropped', tone: 'danger', explain: (queue) => `Dropping deletes from ${label(queue)} for good. A group that one of them holds goes on without it.` },
 };
 
-async function step(verb, { queue, selector, counted }, cursor) {
-  const response = await request(url(verb.toLowerCase(), address(queue)), {
-    method: 'POST', headers: { 'Content-Type': 'application/json' }, body: JSON.stringify({ selector, counted, cursor }),
-  });
-  const { headers } = response;
-  return { ...await response.json(), next: headers.get('Eilbote-Next'), stuck: decodeURIComponent(headers.get('Eilbote-Stuck') ?? '') };
-}
+// A reload would end a run halfway, so the browser asks first.
+const objectToReload = (event) => event.preventDefault();
 
 // confirm asks, and then runs. After an error, the dialog's button goes on from where it has stopped.
 function confirm(verb, choice, done) {
   const { past, tone, explain } = verbs[verb];
   const progress = h('div.progress', { role: 'status', hidden: true });
   let { cursor } = choice;
+  const { queue, selector, counted } = choice;
   let removed = 0;
+  let isDone = false;
   let stuck = '';
   let stopped = false;
 
@@ -44,28 +41,31 @@ function confirm(verb, choice, done) {
   }
 
   async function run() {
+    addEventListener('beforeunload', objectToReload);
     try {
-      while (cursor !== null && removed < choice.count && !stopped) {
+      while (!isDone && removed < choice.count && !stopped) {
         show(true);
-        const answer = await step(verb, choice, cursor);
+        const answer = await post(verb.toLowerCase(), address(queue), { selector, counted, cursor });
         removed += answer.count;
         stuck ||= answer.stuck;
-        cursor = answer.next;
+        [cursor, isDone] = [answer.next, answer.done];
+        if (answer.error) throw new Error(answer.error);
       }
     } finally {
+      removeEventListener('beforeunload', objectToReload);
       show(false);
       done();
     }
     if (removed >= choice.count) return `${past} ${plural(removed, 'message')}.`;
-    if (cursor !== null) return `${soFar()} The rest stays in ${label(choice.queue)}.`;
+    if (!isDone) return `${soFar()} The rest stays in ${label(queue)}.`;
     if (stuck) throw new Error(`${soFar()} At least ${stuck}`);
-    if (choice.count === 1) throw new Error(`The message has left ${label(choice.queue)}, or a consumer holds it.`);
-    return `${soFar()} The others had left ${label(choice.queue)}, or a consumer holds them.`;
+    if (choice.count === 1) throw new Error(`The message has left ${label(queue)}, or a consumer holds it.`);
+    return `${soFar()} The others had left ${label(queue)}, or a consumer holds them.`;
   }
 
   return ask(`${verb} ${choice.amount}?`, [
-    h('p', explain(choice.queue), choice.counted && ' What has died since the count stays.'),
-    h('pre.selector', choice.selector),
+    h('p', explain(queue), counted && ' What has died since the count stays.'),
+    h('pre.selector', selector),
     progress,
   ], [{ name: verb, tone, run }]).then(() => { stopped = true; });
 }

@@ -4,22 +4,18 @@ import { get } from '../api.js';
 import { h, patch } from '../dom.js';
 import { clock, count, plural } from '../format.js';
 import { keyOf } from '../model.js';
+import { Task } from '../task.js';
 import { messageRow } from './message.js';
+import { stopOrGoOn } from './paging.js';
 import { showAtField } from './selector.js';
-import { empty } from './widgets.js';
-
-export { selectorForm } from './selector.js';
+import { control, empty } from './widgets.js';
 
 // A search waits to be asked for more once it has found this many.
 const pageSize = 50;
 
 const asOf = () => `as of ${clock(Date.now())}`;
 
-function nothing({ query, read }) {
-  if (query.id) {
-    return empty('No queue or subscription holds this message',
-      'It was handled, expired or was dropped, or it is still in its sender’s outbox.');
-  }
+function nothing({ read }) {
   return read > 0 ? empty('No message matches', `Looked at ${plural(read, 'message')}, ${asOf()}.`)
     : empty('No messages', `Nothing waits here, ${asOf()}.`);
 }
@@ -29,17 +25,17 @@ function nothing({ query, read }) {
 export function results(signal, changed) {
   const [rows, end] = [h('div'), h('div')];
   const element = h('div.results', rows, end);
-  let running;
+  const task = new Task(signal);
 
-  function showEnd(found, { isRunning, problem }) {
-    const control = (name, title, onclick) => h('button', { type: 'button', key: name, name, onclick }, title);
+  // The outcome is that of the task, once it has ended.
+  function showEnd(found, outcome) {
     const progress = `${count(found.keys.size)} of ${plural(found.read, 'message')}`;
+    const next = found.next && (() => goOn(found));
     patch(end,
-      problem && h('p.notice.bad', { role: 'alert' }, problem),
+      outcome?.error && h('p.notice.bad', { role: 'alert' }, outcome.error.message),
       !found.next && found.keys.size === 0 ? nothing(found) : h('footer.muted',
-        h('span', isRunning ? `Searching: ${progress} so far.` : `${progress}${found.next ? ' so far' : ''}, ${asOf()}.`),
-        isRunning ? control('stop', 'Stop', () => running.abort())
-          : found.next && control('more', found.keys.size > 0 && !problem ? 'Show more' : 'Search on', () => goOn(found))));
+        h('span', outcome ? `${progress}${found.next ? ' so far' : ''}, ${asOf()}.` : `Searching: ${progress} so far.`),
+        next && outcome?.value ? control('more', 'Show more', next) : stopOrGoOn(task, next)));
   }
 
   function add(found, step) {
@@ -59,25 +55,16 @@ export function results(signal, changed) {
   }
 
   async function goOn(found) {
-    running?.abort();
-    const own = new AbortController();
-    running = own;
-    const stop = AbortSignal.any([signal, own.signal]);
     const enough = found.keys.size + pageSize;
-    let problem;
-    try {
+    const outcome = await task.run(async (stop) => {
       while (found.next && found.keys.size < enough) {
-        showEnd(found, { isRunning: true });
+        showEnd(found);
         add(found, await get('messages', { ...found.query, ...found.next }, stop));
       }
-    } catch (error) {
-      if (showAtField(element, error)) {
-        patch(end, empty('Nothing was searched', 'Correct the selector first.'));
-        return;
-      }
-      problem = !stop.aborted && error.message;
-    }
-    if (running === own) showEnd(found, { problem });
+      return found;
+    });
+    if (outcome?.error && showAtField(element, outcome.error)) patch(end, empty('Nothing was searched', 'Correct the selector first.'));
+    else if (outcome) showEnd(found, outcome);
   }
 
   function search(query) {

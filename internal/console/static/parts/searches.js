@@ -29,7 +29,7 @@ export function inSagas(q) {
       return sagas.length > 0 ? `Asked ${count(asked)} of ${plural(sagas.length, 'saga')}` : 'There are no sagas';
     },
     async step(signal) {
-      sagas ??= await get('find/sagas', {}, signal) ?? [];
+      sagas ??= (await get('sagas', {}, signal)).map((saga) => saga.name);
       unasked ??= [...sagas];
       const [saga] = unasked;
       let instance;

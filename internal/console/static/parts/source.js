@@ -2,7 +2,9 @@
 
 import { h, patch } from '../dom.js';
 import { count } from '../format.js';
-import { badge } from './widgets.js';
+import { Task } from '../task.js';
+import { stopOrGoOn } from './paging.js';
+import { badge, control } from './widgets.js';
 
 const pageSize = 20; // results, after which a search waits to be asked for more
 const patience = 20_000; // milliseconds, likewise
@@ -18,16 +20,16 @@ export function source(name, title, search, signal) {
   const status = h('header', { role: 'status' });
   const list = h('div.hits');
   const footer = h('footer.toolbar');
+  const task = new Task(signal);
   const seen = new Set();
   const unshown = [];
   let room = 0;
   let done = false;
-  let running = null;
   let reason = '';
 
   function verdict() {
     const found = seen.size > 0 && `${count(seen.size)} found`;
-    if (running) return [found && { text: found, tone: 'info' }, { text: 'searching…', tone: 'quiet' }];
+    if (task.isRunning) return [found && { text: found, tone: 'info' }, { text: 'searching…', tone: 'quiet' }];
     const isWhole = done && !search.hasGaps?.();
     return [
       found && { text: found, tone: 'info' },
@@ -36,10 +38,8 @@ export function source(name, title, search, signal) {
   }
 
   function nextControl() {
-    const control = (name, title, onclick) => h('button', { type: 'button', name, onclick }, title);
-    if (running) return control('stop', 'Stop', () => running.abort());
-    if (unshown.length > 0) return control('more', `Show more (${count(unshown.length)})`, run);
-    if (!done) return control('go-on', 'Go on', run);
+    if (!task.isRunning && unshown.length > 0) return control('more', `Show more (${count(unshown.length)})`, run);
+    if (task.isRunning || !done) return stopOrGoOn(task, run);
     return search.retry && search.hasGaps() && control('retry', 'Try again', () => {
       search.retry();
       done = false;
@@ -50,13 +50,15 @@ export function source(name, title, search, signal) {
   function render() {
     for (; room > 0 && unshown.length > 0; room--) list.append(unshown.shift().render());
     patch(status, h('div.title', h('h2', title), verdict().map(badge)), h('span.muted', search.progress()));
-    const control = nextControl();
-    patch(footer, control && [h('p.muted', !running && !done && reason), control]);
+    const next = nextControl();
+    patch(footer, next && [h('p.muted', !task.isRunning && !done && reason), next]);
   }
 
   // advance returns why it has stopped short of the end.
   async function advance(stop) {
     const until = performance.now() + patience;
+    room = pageSize;
+    render();
     while (!done && room > 0) {
       if (performance.now() > until) return 'The search has paused, to spare the broker.';
       const step = await search.step(stop);
@@ -69,12 +71,9 @@ export function source(name, title, search, signal) {
   }
 
   async function run() {
-    running = new AbortController();
-    const stop = AbortSignal.any([signal, running.signal]);
-    room = pageSize;
-    render();
-    reason = await advance(stop).catch((error) => (stop.aborted ? 'You stopped the search.' : h('span.failure', error.message)));
-    running = null;
+    const outcome = await task.run(advance);
+    if (!outcome) return;
+    reason = outcome.error ? h('span.failure', outcome.error.message) : outcome.value ?? 'You stopped the search.';
     render();
   }
 

@@ -1,9 +1,10 @@
 // The messages of a timeline, each with its attempts. What a message has caused stands below it.
 
 import { h, svg } from '../dom.js';
-import { bytes, duration, moment, plural } from '../format.js';
+import { duration, moment, plural } from '../format.js';
 import { link } from '../model.js';
-import { badge, facts } from './widgets.js';
+import { bodyOf, bodyPreview, fieldsOf, propertiesPreview } from './message-details.js';
+import { badge, control, messageLink } from './widgets.js';
 
 const deepest = 6; // the last level that is indented further
 const mostUnfolded = 12; // outcomes of one message
@@ -42,7 +43,7 @@ function outcomeLines(t, row) {
   const lines = (outcomes) => outcomes.map((o) => outcomeLine(t, row.depth, o));
   const { outcomes = [] } = row;
   const folded = outcomes.length > mostUnfolded ? outcomes.slice(3, -3) : [];
-  const fold = note(h('button.plain', { name: 'unfold', onclick: () => fold.replaceWith(...lines(folded)) }, `Show ${plural(folded.length, 'more outcome')}`));
+  const fold = note(control('unfold', `Show ${plural(folded.length, 'more outcome')}`, () => fold.replaceWith(...lines(folded)), { class: 'plain' }));
   return [
     row.earlier && note(h('span', `${plural(row.earlier, 'earlier outcome')} left out. All are in `, h('code', `eilbote history ${row.id}`))),
     folded.length > 0 ? [lines(outcomes.slice(0, 3)), fold, lines(outcomes.slice(-3))] : lines(outcomes),
@@ -53,26 +54,15 @@ function outcomeLines(t, row) {
 const causeLink = (row, q) => h('a', { href: link('conversation', { id: row.cause, ...(q && { q }) }) }, h('code', row.cause));
 
 function detailsOf(row, q) {
-  const { message: m, message: { body } } = row;
+  const m = row.message;
   return h('div.details',
-    h('div',
-      h('section', h('h3', 'Header'), facts([
-        ['ID', h('a', { href: link('find', { q: m.id }), title: 'Find it in queues and dead queues' }, h('code', m.id))],
-        ['Caused by', row.cause && causeLink(row, q)],
-        ['Sent', moment(m.sent)],
-        ['Expires', m.expires && moment(m.expires)],
-        ['Type', m.type],
-        ['Priority', m.priority],
-        ['Group', m.group],
-        ['Timer', row.timer],
-        ['Correlation ID', m.correlationID],
-        ['Reply to', m.replyTo],
-        ['Has the key in', row.where && `its ${row.where}`],
-      ])),
-      m.properties.length > 0 && h('section', h('h3', 'Properties'), facts(m.properties.map((p) => [p.name, h('code', { title: p.type }, p.value)])))),
-    h('section', h('h3', 'Body', h('span.muted', [body.contentType, bytes(body.size)].filter(Boolean).join(' · '))),
-      body.size > 0 && h('pre.body', { class: body.binary && 'binary', tabindex: 0 }, body.text),
-      body.cut && h('p.muted', 'This is only the start. All of it is in ', h('code', `eilbote history ${m.id} --full --json`))));
+    fieldsOf(m, [
+      ['ID', messageLink(m.id)],
+      ['Caused by', row.cause && causeLink(row, q)],
+      ['Timer', row.timer],
+      ['Has the key in', row.where && `its ${row.where}`],
+    ]),
+    bodyOf(m, h('code', `eilbote history ${m.id} --full --json`)));
 }
 
 function origin({ senders, certain, timer, delay }) {
@@ -82,8 +72,6 @@ function origin({ senders, certain, timer, delay }) {
 
 function messageLine(t, row, q, namesCause) {
   const { message: m, location } = row;
-  const properties = m.properties.map((p) => `${p.name}=${p.value.slice(0, 100)}`);
-  const body = m.body.binary ? `binary, ${bytes(m.body.size)}` : m.body.text.slice(0, 400).replace(/\s+/g, ' ');
   const sent = h('details.sent', { ontoggle: () => sent.children.length === 1 && sent.append(detailsOf(row, q)) },
     h('summary',
       h('span.kind', { class: location.topic && 'topic' }, location.topic ? 'topic' : 'queue'),
@@ -92,7 +80,7 @@ function messageLine(t, row, q, namesCause) {
       h('span.muted', origin(row)),
       row.where && 2 * t.counts.matches <= t.counts.all && badge({ text: 'has the key', tone: 'info' }),
       namesCause && h('span.muted', 'caused by ', causeLink(row, q)),
-      h('code.preview', [...properties, body].join(' ').slice(0, 600))));
+      h('code.preview', `${propertiesPreview(m)} ${bodyPreview(m)}`.slice(0, 600))));
   return line(t, row.depth, { at: m.sent }, sent);
 }
 

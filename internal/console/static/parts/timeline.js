@@ -4,9 +4,11 @@ import { get } from '../api.js';
 import { h } from '../dom.js';
 import { clock, count, duration, moment, plural } from '../format.js';
 import { link } from '../model.js';
+import { Task } from '../task.js';
+import { pager } from './paging.js';
 import { retentionNotice } from './retention.js';
 import { timelineRows } from './timeline-row.js';
-import { empty } from './widgets.js';
+import { control, empty } from './widgets.js';
 
 const filters = { all: 'All', failed: 'Failed or dropped', waiting: 'Unfinished', matches: 'With the key' };
 
@@ -16,19 +18,16 @@ function nothing(id, { retained }) {
   return empty('No retained message has this ID', ['It may have been trimmed, be a pending timer, or still be in its sender’s outbox. ', search]);
 }
 
-// timeline takes an id, and optionally a key q to mark, a filter show and a row to start from.
+// timeline takes an id, and optionally a key q to mark, a filter show and the rows to skip.
 // Moved is told each later query. An embedded timeline leaves the retention to its page, and does not scroll.
 export function timeline(query, signal, { moved, embedded } = {}) {
   const element = h('div.timeline');
-  let running;
+  const task = new Task(signal);
 
-  function control(name, title, change, attributes) {
-    const onclick = () => {
-      query = { ...query, ...change };
-      moved?.(query);
-      load(name);
-    };
-    return h('button', { type: 'button', name, onclick, ...attributes }, title);
+  function move(change) {
+    query = { ...query, ...change };
+    moved?.(query);
+    load();
   }
 
   function toolbar(t) {
@@ -40,20 +39,13 @@ export function timeline(query, signal, { moved, embedded } = {}) {
       ].filter(Boolean).join(' · ')),
       h('div.actions',
         offered.length > 1 && offered.map((show) =>
-          control(show, `${filters[show]} ${count(t.counts[show] ?? 0)}`, { show, from: 0 }, { 'aria-pressed': String(show === shown) })),
-        control('refresh', 'Refresh', { from: t.from }, { title: `As of ${clock(Date.now())}` })));
-  }
-
-  function pager({ from, total, pageSize, rows }) {
-    const turn = (title, to) => control(title.toLowerCase(), title, { from: to }, { disabled: to < 0 || to >= total || to === from });
-    return total > pageSize && h('nav.toolbar', { 'aria-label': 'Pages' },
-      h('p.muted', `${count(from + 1)} to ${count(from + rows.length)} of ${count(total)}`),
-      h('div.actions', turn('First', 0), turn('Previous', from - pageSize), turn('Next', from + pageSize),
-        turn('Last', Math.floor((total - 1) / pageSize) * pageSize)));
+          control(show, `${filters[show]} ${count(t.counts[show] ?? 0)}`, () => move({ show, skip: 0 }), { 'aria-pressed': String(show === shown) })),
+        control('refresh', 'Refresh', () => move({ skip: t.skip }), { title: `As of ${clock(Date.now())}` })));
   }
 
   function show(t) {
     const retention = !embedded && retentionNotice(t.retention, t.missing > 0);
+    const turn = (skip) => move({ skip });
     if (!t.id) return [nothing(query.id, t.retention), retention];
     return [
       toolbar(t),
@@ -61,25 +53,24 @@ export function timeline(query, signal, { moved, embedded } = {}) {
         'Those were trimmed, or went to a destination that is temporary or does not retain. ',
         'To keep messages longer, raise retain and retain_bytes in eilbote.yaml.'),
       retention,
-      pager(t),
+      pager(t, turn),
       t.rows.length > 0 ? timelineRows(t, query) : empty('No such message', 'Choose All to see the others.'),
-      pager(t),
+      pager(t, turn),
     ];
   }
 
-  // After a click on a control, the control of that name gets the focus.
-  async function load(clicked) {
-    running?.abort();
-    running = new AbortController();
-    const stop = AbortSignal.any([signal, running.signal]);
+  // The control that had the focus passes it to the new one of its name.
+  async function load() {
+    const isFirst = !element.hasChildNodes();
+    const focused = element.contains(document.activeElement) && document.activeElement.name;
     element.setAttribute('aria-busy', 'true');
-    const content = await get('conversation', query, stop).then(show, (error) =>
-      h('p.notice.bad', { role: 'alert' }, error.message, ' ', control('retry', 'Try again', {}, { class: 'plain' })));
-    if (stop.aborted) return;
+    const outcome = await task.run((stop) => get('conversation', query, stop));
+    if (!outcome || outcome.isStopped) return;
     element.removeAttribute('aria-busy');
-    element.replaceChildren(h('div', content));
-    if (clicked) (element.querySelector(`[name=${clicked}]:enabled`) ?? element.querySelector('nav :enabled'))?.focus();
-    else if (!embedded) element.querySelector('[aria-current]')?.scrollIntoView({ block: 'center' });
+    element.replaceChildren(h('div', outcome.value ? show(outcome.value)
+      : h('p.notice.bad', { role: 'alert' }, outcome.error.message, ' ', control('retry', 'Try again', load, { class: 'plain' }))));
+    if (focused) (element.querySelector(`[name=${focused}]:enabled`) ?? element.querySelector('nav :enabled'))?.focus();
+    else if (isFirst && !embedded) element.querySelector('[aria-current]')?.scrollIntoView({ block: 'center' });
   }
 
   load();

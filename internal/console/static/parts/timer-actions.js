@@ -2,16 +2,11 @@
 
 import { post } from '../api.js';
 import { h } from '../dom.js';
-import { live } from '../live.js';
-import { address, label } from '../model.js';
+import { label } from '../model.js';
 import { button } from './button.js';
 import { ask } from './dialog.js';
 
-// A timer belongs to a destination, but a change names a mailbox: any of the destination's will do.
-function change(verb, d, body, done) {
-  const m = live.state.mailboxes.find((candidate) => candidate.broker === d.broker && candidate.name === d.name);
-  return post(`timer/${verb}`, address(m ?? d), body).finally(done);
-}
+const change = (verb, { broker, name }, body, done) => post(`timer/${verb}`, { broker, name }, body).finally(done);
 
 const subjectOf = (d, timer) => [d.broker, d.name, 'timer', timer.name];
 

@@ -17,7 +17,7 @@ function listenerRows(state, process) {
       cells: [
         listenerName(listener),
         [h('a', { href: mailboxLink(at) }, label(at)), listener.selector && h('code.muted.block', listener.selector)],
-        processName(process), listener.concurrency ?? '', listenerState(listener, m), m && pauseButton(m),
+        processName(process), listener.concurrency ?? '', listenerState(listener, m), h('div.actions', m && pauseButton(m)),
       ],
     };
   });
@@ -29,19 +29,19 @@ function appCard(state, name) {
   const sends = [...new Set(processes.flatMap((p) => (p.sends ?? []).map((to) => label({ broker: p.broker, name: to }))))];
   const outboxes = processes.flatMap((p) => p.outboxes ?? []);
   if (!processes[0].app && listeners.length + sends.length + outboxes.length === 0) return null; // such as this console
-  return h('section.card.listeners.stacking', { key: name },
+  return h('section.card.listeners', { key: name },
     h('header', h('h2', name), h('span.muted',
       plural(processCount(state, name), 'process', 'processes'),
       sends.length > 0 && ` · sends to ${sends.join(', ')}`)),
     listeners.length > 0 && table(['Listener', 'Listens on', 'Process', 'Workers', 'State', ''], listeners),
     outboxes.length > 0 && table(['Outbox', 'To', 'Messages', 'Oldest', 'Last error'],
-      outboxes.map((o) => [o.outbox, o.target, count(o.length), when(Date.parse(o.oldest)), o.error])));
+      outboxes.map((o) => [o.outbox, o.target, count(o.length), when(o.oldest), o.error])));
 }
 
 // absentCard lists who last listened on each mailbox that has no consumer now.
 function absentCard(state) {
   const left = state.mailboxes.filter((m) => m.lastListener);
-  return left.length > 0 && h('section.card.absent.stacking', { key: [] },
+  return left.length > 0 && h('section.card.absent', { key: [] },
     h('header', h('h2', 'No longer listening')),
     table(['App', 'Listener', 'Listened on', 'Last seen', 'Ready'], left.map((m) => ({
       key: keyOf(m),

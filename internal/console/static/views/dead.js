@@ -4,13 +4,15 @@ import { guardClicks } from '../clicks.js';
 import { h, patch } from '../dom.js';
 import { count, plural } from '../format.js';
 import { refresh } from '../live.js';
-import { address, held, keyOf, label, link } from '../model.js';
-import { groupCard } from '../parts/group.js';
+import { address, addressIn, held, keyOf, label, link } from '../model.js';
+import { groupCard } from '../parts/dead-group.js';
 import { messageRow } from '../parts/message.js';
+import { stopOrGoOn } from '../parts/paging.js';
 import { removalButtons } from '../parts/removal.js';
 import { selectorForm, showAtField } from '../parts/selector.js';
 import { Tally } from '../parts/tally.js';
-import { empty } from '../parts/widgets.js';
+import { control, empty } from '../parts/widgets.js';
+import { Task } from '../task.js';
 
 // A queue that changes is counted again unasked, but only while it is small, and not too often.
 const smallQueue = 1000;
@@ -19,7 +21,7 @@ const recountAfter = 4000;
 const groupsPerPage = 50;
 const groupsPerRun = 20_000; // after so many more, a count waits to be told to go on
 
-const control = (name, title, onclick) => h('button.plain', { type: 'button', key: name, name, onclick }, title);
+const plain = { class: 'plain' };
 
 function verdict({ selector, count: matches, read, done }, isCounting, queue) {
   const found = selector ? [h('strong', count(matches)), ` of ${plural(read, 'message')} ${matches === 1 ? 'matches' : 'match'}`]
@@ -35,7 +37,8 @@ export function dead(query, signal) {
   const form = selectorForm(query.selector, () => recount(typed()), { verb: 'Count', example: "deadError LIKE '%timeout%' AND region = 'EU'" });
   const triage = h('section.card.triage', h('header', form), status, sample);
   const cards = new Map();
-  let queue, tally, counting, problem, sampled;
+  const counting = new Task(signal);
+  let queue, tally, problem, sampled;
   let countedAt = 0;
   let inURL = query.selector?.trim() ?? '';
   let mostGroups = groupsPerPage;
@@ -44,12 +47,9 @@ export function dead(query, signal) {
 
   // run continues a tally, which replaces the one on the page after its first step.
   async function run(next) {
-    counting?.abort();
-    const own = new AbortController();
-    const stop = AbortSignal.any([signal, own.signal]);
     const enough = next.groups.size + groupsPerRun;
-    [counting, problem] = [own, null];
-    try {
+    problem = null;
+    const outcome = await counting.run(async (stop) => {
       while (!next.done && next.groups.size < enough) {
         guardClicks(render);
         await next.step(stop);
@@ -57,10 +57,8 @@ export function dead(query, signal) {
         tally = next;
         remember(tally.selector);
       }
-    } catch (error) {
-      if (!stop.aborted && !showAtField(form, error)) problem = error.message;
-    }
-    if (counting === own) counting = null;
+    });
+    if (outcome?.error && !showAtField(form, outcome.error)) problem = outcome.error.message;
     guardClicks(render);
   }
 
@@ -83,22 +81,23 @@ export function dead(query, signal) {
 
   // No button offers the old count while the state is read again.
   async function changed() {
-    counting?.abort();
+    counting.stop();
     if (tally) tally.isSpent = true;
     await refresh();
-    if (!signal.aborted && tally?.isSpent && !counting) recount(tally.selector);
+    if (!signal.aborted && tally?.isSpent && !counting.isRunning) recount(tally.selector);
   }
 
   function renderStatus(isSettled) {
     const { selector, count: matches } = tally ?? {};
+    const isCounting = counting.isRunning;
     const amount = `${selector || !tally?.done ? '' : 'all '}${plural(matches, 'message')}`;
     patch(status,
-      h('span', tally ? verdict(tally, counting, queue) : counting && 'Counting…'),
-      counting && h('progress', { max: Math.max(1, held(queue)), value: tally?.done ? 0 : tally?.read ?? 0 }),
-      counting ? control('stop', 'Stop', () => counting?.abort()) : [
-        tally && !tally.done && !tally.isSpent && control('go-on', 'Count on', () => run(tally)),
-        tally?.isOutdated(queue) && control('recount', 'The queue has changed: count again', () => recount(tally.selector)),
-        selector && control('clear', 'Clear the selector', () => choose('')),
+      h('span', tally ? verdict(tally, isCounting, queue) : isCounting && 'Counting…'),
+      isCounting && h('progress', { max: Math.max(1, held(queue)), value: tally?.done ? 0 : tally?.read ?? 0 }),
+      stopOrGoOn(counting, tally && !tally.done && !tally.isSpent && (() => run(tally))),
+      !isCounting && [
+        tally?.isOutdated(queue) && control('recount', 'The queue has changed: count again', () => recount(tally.selector), plain),
+        selector && control('clear', 'Clear the selector', () => choose(''), plain),
       ],
       h('div.actions', { key: 'actions' }, isSettled && matches > 0 && (selector || tally.groups.size > 1) &&
         removalButtons({ queue: tally.queue, selector: selector || 'TRUE', counted: tally.cursor, count: matches, amount }, changed, selector ? ' these' : ' all')));
@@ -124,13 +123,13 @@ export function dead(query, signal) {
     patch(bottom, omitted > 0 && h('p.notice.quiet', `${plural(omitted, 'smaller group')} not shown. `, control('more-groups', 'Show more', () => {
       mostGroups += groupsPerPage;
       render();
-    })));
+    }, plain)));
   }
 
   function render() {
     // Replay and drop are offered only for a count that stands still, and whose selector is the one in the field.
     const isCurrent = tally?.selector === typed();
-    const isSettled = isCurrent && !counting && !tally.isSpent;
+    const isSettled = isCurrent && !counting.isRunning && !tally.isSpent;
     const isEmpty = !queue || (isCurrent && !tally.selector && tally.done && tally.count === 0);
     triage.hidden = isEmpty;
     element.classList.toggle('edited', Boolean(tally) && !isCurrent);
@@ -141,29 +140,32 @@ export function dead(query, signal) {
       problem && h('p.notice.bad', { role: 'alert' }, problem),
       tally?.notDead > 0 && h('p.notice.quiet', `${plural(tally.notDead, 'message')} in ${label(tally.queue)} did not die but came by a plain send. `,
         h('a', { href: link('messages', { ...address(tally.queue), selector: 'deadPattern IS NULL' }) }, 'Browse')),
-      isEmpty && h('section.card', empty('No dead messages', 'A message comes here when its handler rejects it or every attempt has failed.')));
+      isEmpty && h('section.card', query.name && !queue
+        ? empty(`There is no dead queue ${label(addressIn(query))}`, 'It was deleted, or no destination sends its dead messages there.')
+        : empty('No dead messages', 'A message comes here when its handler rejects it or every attempt has failed.')));
   }
 
   // The page holds still while someone reads, types or is about to click.
   function wantsRecount() {
     const inUse = [...cards.values()].some((card) => card.isOpen()) || list.matches(':hover') || document.querySelector('dialog[open], .sample [open]');
-    return tally?.selector === typed() && tally.isOutdated(queue) && !counting && !inUse &&
+    return tally?.selector === typed() && tally.isOutdated(queue) && !counting.isRunning && !inUse &&
       held(queue) <= smallQueue && Date.now() >= countedAt + recountAfter;
   }
 
   function update(state) {
     const queues = state.mailboxes.filter((m) => m.destination.holdsDead);
     const before = queue;
-    queue = queues.find((m) => keyOf(m) === keyOf(queue ?? query)) ?? queues.find((m) => held(m) > 0) ?? queues[0];
+    queue = query.name ? queues.find((m) => keyOf(m) === keyOf(addressIn(query)))
+      : queues.find((m) => keyOf(m) === keyOf(queue ?? {})) ?? queues.find((m) => held(m) > 0) ?? queues[0];
     patch(top, h('div.title', h('h1', 'Dead messages'),
-      queues.length > 1 && h('nav.queues', queues.map((m) =>
-        h('a', { href: link('dead', address(m)), 'aria-current': m === queue && 'page' }, `${label(m)} (${count(held(m))})`)))));
+      queues.some((m) => m !== queue) && h('nav.chips', queues.map((m) =>
+        h('a.chip', { href: link('dead', address(m)), 'aria-current': m === queue && 'page' }, label(m), h('b', count(held(m))))))));
     const isOther = keyOf(queue ?? {}) !== keyOf(before ?? {});
     if (isOther) {
-      counting?.abort();
+      counting.stop();
       tally = null;
     }
-    if (queue && (isOther || (problem && !tally && !counting))) form.run();
+    if (queue && (isOther || (problem && !tally && !counting.isRunning))) form.run();
     else if (queue && wantsRecount()) recount(tally.selector);
     render();
   }

@@ -4,7 +4,7 @@ import { h } from '../dom.js';
 import { link } from '../model.js';
 import { inHistory, inMailboxes, inSagas } from '../parts/searches.js';
 import { source } from '../parts/source.js';
-import { empty } from '../parts/widgets.js';
+import { control, empty } from '../parts/widgets.js';
 
 const scope = () => h('p.muted.scope',
   'A message matches by its ID, or if the key is a whole word in its correlation ID, group, timer’s name, properties or body. ',
@@ -20,7 +20,7 @@ export function find({ q = '' }, signal) {
     running = new AbortController();
     const stop = AbortSignal.any([signal, running.signal]);
     element.replaceChildren(
-      h('div.title', h('h1', 'Results for ', h('code', q)), h('div.actions', h('button', { type: 'button', name: 'again', onclick: search }, 'Search again'))),
+      h('div.title', h('h1', 'Results for ', h('code', q)), h('div.actions', control('again', 'Search again', search))),
       scope(),
       source('sagas', 'Sagas', inSagas(q), stop),
       source('dead', 'Dead queues', inMailboxes(q, true, search), stop),

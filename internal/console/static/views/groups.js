@@ -3,14 +3,13 @@
 import { h, patch } from '../dom.js';
 import { count, limit, plural } from '../format.js';
 import { live } from '../live.js';
-import { address, held, keyOf, label, link, mailboxLink } from '../model.js';
+import { addressIn, held, keyOf, label, link, mailboxLink } from '../model.js';
 import { groupLimitButton, groupPauseButton, releaseButton } from '../parts/group-actions.js';
-import { chip, due, nameFilter, pager, progress, reading, since } from '../parts/reading.js';
-import { badge, empty, table } from '../parts/widgets.js';
+import { chip, nameFilter, viewPager } from '../parts/paging.js';
+import { asOf, progress, reading } from '../parts/reading.js';
+import { badge, due, empty, messageLink, table, when } from '../parts/widgets.js';
 
 const tones = { held: 'bad', failing: 'bad', paused: 'warn', throttled: 'info', 'in-flight': 'good', ready: 'quiet', delayed: 'quiet', empty: 'quiet' };
-
-const messageLink = (id) => h('a', { href: link('find', { q: id }) }, h('code', id));
 
 function waitsFor(group, m) {
   const until = group.until && [', due ', due(group.until)];
@@ -42,7 +41,7 @@ function groupTable(at, m, report, rows, done) {
         badge(group.heldBy && group.paused && { text: 'paused', tone: tones.paused })),
       h('span', waitsFor(group, m)),
       `${count(group.messages)}${report.partial ? '+' : ''}`,
-      since(group.oldest),
+      when(group.oldest),
       rateInForce(group, report.declared),
       h('div.actions', group.heldBy && releaseButton(at, group, done), groupPauseButton(at, group, done),
         groupLimitButton(at, group, report.declared, done)),
@@ -65,16 +64,16 @@ function partialNotice(report, m, query) {
 }
 
 export function groups(query, signal) {
-  const at = address({ broker: 'default', name: '', subscription: '', ...query });
+  const at = addressIn(query);
   const [top, chips, list] = [h('div.stack'), h('nav.chips'), h('div')];
   const source = reading('groups', query, signal, update);
 
   function update() {
     const report = source.value;
-    const m = live.state.mailboxes.find((candidate) => keyOf(candidate) === keyOf(at));
+    const m = live.state.mailboxByKey.get(keyOf(at));
     patch(top,
       h('div.title', h('h1', 'Groups of ', h('a', { href: mailboxLink(at) }, label(at))),
-        report && h('span.muted', plural(report.count, 'group'))),
+        report && [h('span.muted', plural(report.count, 'group')), asOf(source)]),
       progress(source), report?.partial && partialNotice(report, m, query));
     if (!report) return;
     const rows = rowsOf(report, query);
@@ -85,8 +84,8 @@ export function groups(query, signal) {
       rows.length > 0 ? groupTable(at, m, report, rows, source.reload)
         : empty(report.count > 0 ? 'No group matches' : 'No groups', report.count > 0 ? 'Choose All to see the others.'
           : 'A group appears while it has messages, or is held, paused or limited. To steer another, type its name.'),
-      pager('groups', query, report.groups, source));
+      viewPager('groups', query, report.groups));
   }
 
-  return { element: h('div.stack', top, h('section.card.rows.groups', h('header', chips, nameFilter('groups', query, 'Name of a group')), list)), update };
+  return { element: h('div.stack', top, h('section.card.groups', h('header', chips, nameFilter('groups', query, 'Name of a group')), list)), update };
 }

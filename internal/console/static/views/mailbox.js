@@ -3,12 +3,13 @@
 import { h, patch } from '../dom.js';
 import { bytes, count, duration, limit, rate } from '../format.js';
 import { latest } from '../history.js';
-import { address, appName, condition, held, keyOf, label, link, listenersOf } from '../model.js';
+import { address, addressIn, appName, condition, held, keyOf, label, link, listenersOf } from '../model.js';
 import { limitsButton, pauseButton } from '../parts/actions.js';
 import { charts } from '../parts/chart.js';
 import { findingList, findingsOf } from '../parts/findings.js';
 import { listenerName, listenerState, processName } from '../parts/listener.js';
-import { results, selectorForm } from '../parts/results.js';
+import { results } from '../parts/results.js';
+import { selectorForm } from '../parts/selector.js';
 import { badge, empty, facts, table, tile, when } from '../parts/widgets.js';
 
 function heading(m) {
@@ -40,7 +41,7 @@ function consumersCard(state, m) {
     [listenerName(l), h('small.muted.block', appName(l.process)), !m.subscription && l.selector && h('code.muted.block', l.selector)],
     processName(l.process), l.concurrency ?? '', listenerState(l, m),
   ]);
-  return h('section.card.consumers.stacking', h('header', h('h2', 'Consumers')),
+  return h('section.card.consumers', h('header', h('h2', 'Consumers')),
     rows.length > 0 ? table(['Listener', 'Process', 'Workers', 'State'], rows) : noConsumer(m));
 }
 
@@ -63,7 +64,7 @@ function settingsCard(m) {
 }
 
 export function mailbox(query, signal) {
-  const at = address({ broker: 'default', name: '', subscription: '', ...query });
+  const at = addressIn(query);
   const [top, cards] = [h('div.stack'), h('div.halves')];
   const [graphs, list] = [charts(), results(signal)];
   let selector = query.selector ?? '';

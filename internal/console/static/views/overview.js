@@ -8,7 +8,7 @@ import { held, link, sum } from '../model.js';
 import { charts } from '../parts/chart.js';
 import { findingList } from '../parts/findings.js';
 import { map } from '../parts/map.js';
-import { tile } from '../parts/widgets.js';
+import { control, tile } from '../parts/widgets.js';
 
 const firstFindings = 3;
 
@@ -36,7 +36,7 @@ export function overview() {
     const { findings } = live;
     patch(attention, findings.length > 0 && h('section.card',
       h('header', h('h2', 'Needs attention'),
-        findings.length > firstFindings && h('button.plain', { onclick: toggle }, showAll ? 'Show fewer' : `Show all ${findings.length}`)),
+        findings.length > firstFindings && control('all-findings', showAll ? 'Show fewer' : `Show all ${findings.length}`, toggle, { class: 'plain' })),
       findingList(showAll ? findings : findings.slice(0, firstFindings))));
     board.update(state);
     graphs.update(working, state.now);

@@ -7,12 +7,10 @@ import { link } from '../model.js';
 import { button } from '../parts/button.js';
 import { ask } from '../parts/dialog.js';
 import { instanceBadges } from '../parts/instance.js';
-import { asOf, due, progress, reading, since } from '../parts/reading.js';
-import { badge, empty, facts, table } from '../parts/widgets.js';
+import { asOf, progress, reading } from '../parts/reading.js';
+import { badge, due, empty, facts, messageLink, table, when } from '../parts/widgets.js';
 
 const resultTones = { ran: 'good', died: 'bad', overdue: 'bad', parked: 'warn' };
-
-const messageLink = (id) => h('a', { href: link('find', { q: id }) }, h('code', id));
 
 function endButton(name, instance, done) {
   const run = async ({ outcome = instance.outcome }) => {
@@ -31,27 +29,27 @@ function waitsCard(instance) {
   const row = (what, subject, stuck, time, error) =>
     [h('div.named', what, badge(stuck && { text: 'stuck', tone: 'bad' })), [subject, error && h('code.block.failure', error)], time];
   const rows = [
-    ...dead.map((m) => row('A replay of a dead message', messageLink(m.id), true, since(m.since), m.error)),
-    ...asks.map((m) => row(`The answer to “${m.step}”`, messageLink(m.id), m.stuck, since(m.since), m.error)),
+    ...dead.map((m) => row('A replay of a dead message', messageLink(m.id), true, when(m.since), m.error)),
+    ...asks.map((m) => row(`The answer to “${m.step}”`, messageLink(m.id), m.stuck, when(m.since), m.error)),
     ...timers.map((timer) => row(`The timer “${timer.name}”`,
       timer.stuck && 'It has not come. It may be paused, cancelled or lost, or wait behind a backlog.', timer.stuck, ['due ', due(timer.due, true)])),
-    ...parked.map((m) => row(instance.started ? 'The turn of a parked message' : 'Its start, with a parked message', messageLink(m.id), m.stuck, since(m.since))),
+    ...parked.map((m) => row(instance.started ? 'The turn of a parked message' : 'Its start, with a parked message', messageLink(m.id), m.stuck, when(m.since))),
   ];
   const pending = Object.values(instance.pending ?? {}).reduce((a, b) => a + b, 0);
-  return rows.length > 0 && h('section.card.rows.waits', { key: 'waits' },
+  return rows.length > 0 && h('section.card.waits', { key: 'waits' },
     h('header', h('h2', 'Waits for'), pending > asks.length && h('span.muted', `the first ${count(asks.length)} of ${plural(pending, 'ask')}`)),
     table(['What', 'Message', 'When'], rows));
 }
 
 function stateCard(instance) {
-  const time = (at) => at && [moment(at), ' (', since(at), ')'];
+  const time = (at) => at && [moment(at), ' (', when(at), ')'];
   return h('section.card.saga-state', { key: 'state' }, h('header', h('h2', 'State')),
     facts([['Started', time(instance.started)], ['Last step', time(instance.changed)], ['Version', instance.state && instance.version]]),
     instance.state ? h('pre', { tabindex: 0 }, instance.state) : empty('No state', 'Its first step has not run.'));
 }
 
 function historyCard({ history = [], events }) {
-  return h('section.card.rows.saga-history', { key: 'history' },
+  return h('section.card.saga-history', { key: 'history' },
     h('header', h('h2', 'History'), events > history.length && h('span.muted', `the last ${count(history.length)} of ${plural(events, 'event')}`)),
     table(['Step', 'Time', 'Message'], history.map((event) => [
       h('div.named', event.step, badge({ text: event.result, tone: resultTones[event.result] ?? 'quiet' })),

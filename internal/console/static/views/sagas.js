@@ -4,8 +4,9 @@ import { h, patch } from '../dom.js';
 import { count } from '../format.js';
 import { link } from '../model.js';
 import { instanceBadges, instanceLink } from '../parts/instance.js';
-import { chip, narrowed, pager, progress, reading, since } from '../parts/reading.js';
-import { empty, table } from '../parts/widgets.js';
+import { chip, narrowed, viewPager } from '../parts/paging.js';
+import { asOf, progress, reading } from '../parts/reading.js';
+import { empty, table, when } from '../parts/widgets.js';
 
 // The values are minutes.
 const ages = { '': 'Any age', 1: 'Older than a minute', 60: 'Older than an hour', 1440: 'Older than a day', 10080: 'Older than a week' };
@@ -26,7 +27,7 @@ function instanceTable(saga, rows) {
     key: instance.key,
     cells: [
       h('a', { href: instanceLink(saga, instance.key) }, h('code', instance.key)),
-      h('div.named', instanceBadges(instance)), since(instance.started), since(instance.changed),
+      h('div.named', instanceBadges(instance)), when(instance.started), when(instance.changed),
     ],
   })));
 }
@@ -44,14 +45,15 @@ function instances(query, signal) {
     patch(list, page.value && [
       page.value.rows.length > 0 ? instanceTable(query.saga, page.value.rows)
         : empty(isFiltered ? 'No instance matches' : 'No instances', 'An instance is kept from its start until its saga’s Retain has passed after its end.'),
-      pager('sagas', query, page.value, page),
+      viewPager('sagas', query, page.value),
+      h('footer.toolbar', asOf(page)),
     ]);
   }
 
   const onchange = (event) => location.assign(link('sagas', narrowed(query, { older: event.target.value })));
   const age = h('select', { name: 'older', 'aria-label': 'Age', onchange },
     Object.entries(ages).sort(([a], [b]) => a - b).map(([value, name]) => h('option', { value, selected: value === (query.older ?? '') }, name)));
-  return { element: h('div.stack', problem, h('section.card.rows.instances', h('header', chips, age), list)), update };
+  return { element: h('div.stack', problem, h('section.card.instances', h('header', chips, age), list)), update };
 }
 
 function absence(name) {

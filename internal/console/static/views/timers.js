@@ -2,10 +2,11 @@
 
 import { h, patch } from '../dom.js';
 import { count, moment, plural } from '../format.js';
-import { keyOf, label, link } from '../model.js';
-import { asOf, chip, due, nameFilter, pager, progress, reading, since } from '../parts/reading.js';
+import { addressIn, keyOf, label, link } from '../model.js';
+import { chip, nameFilter, viewPager } from '../parts/paging.js';
+import { asOf, progress, reading } from '../parts/reading.js';
 import { cancelButton, runButton, timerPauseButton } from '../parts/timer-actions.js';
-import { badge, empty, table } from '../parts/widgets.js';
+import { badge, due, empty, table, when } from '../parts/widgets.js';
 
 const filters = { '': 'All', schedules: 'Schedules', paused: 'Paused', late: 'Late schedules' };
 
@@ -27,7 +28,7 @@ function timerTable(d, done) {
       h('div.named', h('code', timer.name), conditions(timer)),
       timer.cron ? [h('code', timer.cron), h('small.muted.block', timer.zone || 'UTC')] : h('span.muted', 'once'),
       [due(timer.due, timer.late || timer.paused), h('small.muted.block', moment(timer.due))],
-      timer.cron && (since(timer.last) || h('span.muted', 'none yet')),
+      timer.cron && (when(timer.last) || h('span.muted', 'none yet')),
       h('div.actions', runButton(d, timer, done), timerPauseButton(d, timer, done),
         (!timer.declared || timer.orphaned) && cancelButton(d, timer, done)),
     ],
@@ -42,9 +43,9 @@ function everywhere(signal) {
     const all = source.value ?? [];
     const others = all.filter((d) => !d.timers);
     patch(element,
-      h('div.title', h('h1', 'Timers and schedules'), source.at && h('div.actions', asOf(source))),
+      h('div.title', h('h1', 'Timers and schedules'), source.at && asOf(source)),
       progress(source),
-      all.filter((d) => d.timers).map((d) => h('section.card.rows.timers', { key: keyOf(d) },
+      all.filter((d) => d.timers).map((d) => h('section.card.timers', { key: keyOf(d) },
         h('header', h('h2', h('a', { href: linkTo(d) }, label(d))),
           d.timers.more ? h('a', { href: linkTo(d) }, `Show all ${count(d.count)}`) : h('span.muted', plural(d.count, 'timer'))),
         timerTable(d, source.reload))),
@@ -69,16 +70,16 @@ function inOne(query, signal) {
   function update() {
     const d = source.value;
     patch(top,
-      h('div.title', h('h1', h('a', { href: link('timers') }, 'Timers'), ' of ', label({ broker: 'default', ...query })),
-        d && h('span.muted', plural(d.count, 'timer'))),
+      h('div.title', h('h1', h('a', { href: link('timers') }, 'Timers'), ' of ', label(addressIn(query))),
+        d && [h('span.muted', plural(d.count, 'timer')), asOf(source)]),
       progress(source));
-    patch(list, d && [d.timers.rows.length > 0 ? timerTable(d, source.reload) : nothing(query), pager('timers', query, d.timers, source)]);
+    patch(list, d && [d.timers.rows.length > 0 ? timerTable(d, source.reload) : nothing(query), viewPager('timers', query, d.timers)]);
   }
 
   const header = h('header',
     h('nav.chips', Object.entries(filters).map(([show, name]) => chip('timers', query, { show }, name))),
     nameFilter('timers', query, 'Name of a timer'));
-  return { element: h('div.stack', top, h('section.card.rows.timers', header, list)), update };
+  return { element: h('div.stack', top, h('section.card.timers', header, list)), update };
 }
 
 export const timers = (query, signal) => (query.name ? inOne(query, signal) : everywhere(signal));

@@ -1,4 +1,5 @@
-package admin
+// Package messagekey finds an ID or a business key in a message.
+package messagekey
 
 import (
 	"bytes"
@@ -19,8 +20,8 @@ type Key struct {
 	spellings [][]byte
 }
 
-// NewKey returns the key for a text. An empty one matches nothing.
-func NewKey(text string) Key {
+// New returns the key for a text. An empty one matches nothing.
+func New(text string) Key {
 	k := Key{text: text, id: strings.ToUpper(text)}
 	if text == "" {
 		return k
@@ -37,8 +38,11 @@ func NewKey(text string) Key {
 	return k
 }
 
-// isFieldOf reports whether the key is one of a message's IDs, or the whole of another field or a property.
-func (k Key) isFieldOf(m *message.Message) bool {
+// ID is the key as a message's ID would spell it.
+func (k Key) ID() string { return k.id }
+
+// IsFieldOf reports whether the key is one of a message's IDs, or the whole of another field or a property.
+func (k Key) IsFieldOf(m *message.Message) bool {
 	return k.field(m, func(value string) bool { return value == k.text }) != ""
 }
 

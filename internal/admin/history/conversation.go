@@ -1,4 +1,4 @@
-package admin
+package history
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 	"github.com/oklog/ulid/v2"
 
 	"github.com/eilbote/eilbote/internal/engine/catalog"
+	"github.com/eilbote/eilbote/internal/messagekey"
 	"github.com/eilbote/eilbote/message"
 )
 
@@ -35,8 +36,8 @@ func BySelector(expression string) (Query, error) {
 // of a property, or in either case as its own ID, its conversation's or its cause's. If the index
 // knows the key as an ID, Find looks no further.
 func ByKey(key string) Query {
-	k := NewKey(key)
-	return Query{ids: parseIDs([]string{k.id}), match: k.isFieldOf}
+	k := messagekey.New(key)
+	return Query{ids: parseIDs([]string{k.ID()}), match: k.IsFieldOf}
 }
 
 // A Conversation is what is retained of the messages that one message has led to.
@@ -83,7 +84,7 @@ func (n *Node) IsWaiting() bool {
 // Find returns the conversations that a query finds, oldest first, and how many there are. With a
 // limit above 0 it returns only that many, those that began last. Unless the index answers the query,
 // it reads all journals, and tells progress, which may be nil, how many messages it has read.
-func (h *History) Find(ctx context.Context, q Query, limit int, progress func(int64)) (found []Conversation, total int, err error) {
+func (h *Reader) Find(ctx context.Context, q Query, limit int, progress func(int64)) (found []Conversation, total int, err error) {
 	ids, err := h.findIDs(ctx, q, progress)
 	if err != nil {
 		return nil, 0, err
@@ -112,8 +113,8 @@ func (h *History) Find(ctx context.Context, q Query, limit int, progress func(in
 
 // Conversation returns the conversation that has the ID, or one of whose retained messages does. It
 // uses the index alone, and fails with ErrNotFound. Match says which nodes are Matched.
-func (h *History) Conversation(ctx context.Context, id string, match func(*message.Message) bool) (Conversation, error) {
-	mentions, err := h.LookUp(ctx, NewKey(id))
+func (h *Reader) Conversation(ctx context.Context, id string, match func(*message.Message) bool) (Conversation, error) {
+	mentions, err := h.LookUp(ctx, messagekey.New(id))
 	var records []Record
 	if len(mentions) > 0 {
 		records, err = h.Conversations(ctx, []string{mentions[0].ConversationID})
@@ -128,7 +129,7 @@ func (h *History) Conversation(ctx context.Context, id string, match func(*messa
 }
 
 // findIDs returns the IDs of the conversations with a match, in order. It keeps no message.
-func (h *History) findIDs(ctx context.Context, q Query, progress func(int64)) ([]string, error) {
+func (h *Reader) findIDs(ctx context.Context, q Query, progress func(int64)) ([]string, error) {
 	var mu sync.Mutex
 	ids := map[string]bool{}
 	note := func(m *message.Message) bool {

@@ -6,7 +6,7 @@ import { address, label } from '../model.js';
 import { removalButtons } from './removal.js';
 import { results } from './results.js';
 import { both, narrow, quote } from './selector.js';
-import { when } from './widgets.js';
+import { control, when } from './widgets.js';
 
 const reasons = {
   UNDELIVERABLE: 'Every attempt failed.',
@@ -63,7 +63,7 @@ export function groupCard(key, { signal, choose, changed }) {
       listed.map(([value, n]) => h('button.value', {
         type: 'button', key: value, value, title: 'Select the messages with this value', onclick: () => pick(`${slot.property} = ${quote(value)}`),
       }, h('code', value), !slot.many && n > 1 && h('span.muted', `×${count(n)}`))),
-      listed.length < ranked.length ? h('button.plain', { type: 'button', name: 'unfold', onclick: unfold }, rest) : slot.many && h('span.muted', rest));
+      listed.length < ranked.length ? control('unfold', rest, unfold, { class: 'plain' }) : slot.many && h('span.muted', rest));
   }
 
   function render() {
@@ -76,8 +76,8 @@ export function groupCard(key, { signal, choose, changed }) {
         h('p.muted.where', h('span.badge.bad', { title: reasons[group.reason] }, group.reason.toLowerCase()), h('span', label(origin)),
           h('span', group.last - group.first >= 1000 && ['first ', when(group.first), ', last '], when(group.last)))),
       h('div.actions',
-        h('button', { type: 'button', key: 'inspect', name: 'inspect', 'aria-expanded': String(isOpen()), onclick: () => setOpen(!isOpen()) }, 'Inspect'),
-        h('button', { type: 'button', key: 'select', name: 'select', title: 'Put this group’s selector in the field', onclick: () => pick() }, 'Select'),
+        control('inspect', 'Inspect', () => setOpen(!isOpen()), { 'aria-expanded': String(isOpen()) }),
+        control('select', 'Select', () => pick(), { title: 'Put this group’s selector in the field' }),
         isSettled && removalButtons({
           queue: tally.queue, selector: both(tally.selector, group.conditions), counted: tally.cursor,
           count: group.count, amount: plural(group.count, 'message'),

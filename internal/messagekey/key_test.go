@@ -1,4 +1,4 @@
-package admin
+package messagekey
 
 import (
 	"testing"
@@ -26,7 +26,7 @@ func TestAKeyIsAWholeWordOfABody(t *testing.T) {
 		{"o-4", "\x0a\x03o-4\x10\xff", true},
 		{"", "any", false},
 	} {
-		where := NewKey(c.key).Where(&message.Message{Body: []byte(c.body)})
+		where := New(c.key).Where(&message.Message{Body: []byte(c.body)})
 		require.Equal(t, c.found, where == "body", "%q in %q", c.key, c.body)
 	}
 }
@@ -40,6 +40,6 @@ func TestAKeySaysWhereItIs(t *testing.T) {
 		"01a": "ID", "01b": "conversation’s ID", "01c": "cause’s ID", "01d": "dead copy’s ID", "c-1": "correlation ID",
 		"7": "group", "o-4": "timer’s name", "42": "property total", "k-9": "property deadError", "total": "",
 	} {
-		require.Equal(t, want, NewKey(key).Where(m), key)
+		require.Equal(t, want, New(key).Where(m), key)
 	}
 }

@@ -1,4 +1,4 @@
-package admin
+package history
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/oklog/ulid/v2"
 
+	"github.com/eilbote/eilbote/internal/engine/dead"
 	"github.com/eilbote/eilbote/internal/store"
 	"github.com/eilbote/eilbote/internal/wire"
 	"github.com/eilbote/eilbote/message"
@@ -21,9 +22,15 @@ type trace struct {
 	outcomes []Outcome
 }
 
+// record shows an entry that cannot be read as a message without an ID whose body is the entry.
 func (t *trace) record() Record {
-	m := &decode(t.journal.broker, &store.Entry{Data: t.data}).Message
-	return Record{Message: m, Location: t.journal.location, Stored: time.UnixMilli(t.stored), Outcomes: t.outcomes}
+	r := Record{Location: t.journal.location, Stored: time.UnixMilli(t.stored), Outcomes: t.outcomes}
+	if e, err := t.journal.broker.Decode(&store.Entry{Data: t.data}); err == nil {
+		r.Message = &e.Message
+	} else {
+		r.Message = &message.Message{ContentType: dead.JunkType, Body: []byte(t.data)}
+	}
+	return r
 }
 
 // A collector joins the messages of one journal with their outcomes.
@@ -59,13 +66,8 @@ func (c *collector) readKeys(ctx context.Context, ids []ulid.ULID) error {
 
 // read goes as far as the journal reached when it began, so that busy senders cannot keep it going.
 func (c *collector) read(ctx context.Context, keys []ulid.ULID, progress func(messages int64)) error {
-	b := c.journal.broker
 	for next, last := int64(0), int64(-1); last < 0 || next <= last; {
-		var page store.JournalPage
-		err := b.Retry(ctx, func(ctx context.Context) (err error) {
-			page, err = b.Store.ReadJournal(ctx, c.journal.shard, next, keys)
-			return err
-		})
+		page, err := c.journal.read(ctx, next, keys)
 		if err != nil {
 			return err
 		}

@@ -1,4 +1,4 @@
-package admin
+package history
 
 import (
 	"context"
@@ -9,8 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/oklog/ulid/v2"
-
+	"github.com/eilbote/eilbote/internal/messagekey"
 	"github.com/eilbote/eilbote/internal/store"
 	"github.com/eilbote/eilbote/internal/wire"
 	"github.com/eilbote/eilbote/message"
@@ -30,9 +29,9 @@ func newMention(m *message.Message, location message.Destination, where string) 
 }
 
 // LookUp finds, through the index, the messages that have a key as their own ID or their conversation's.
-func (h *History) LookUp(ctx context.Context, key Key) ([]Mention, error) {
-	ids := parseIDs([]string{key.id})
-	hasID := func(m *message.Message) bool { return m.ID == key.id || m.ConversationID == key.id }
+func (h *Reader) LookUp(ctx context.Context, key messagekey.Key) ([]Mention, error) {
+	ids := parseIDs([]string{key.ID()})
+	hasID := func(m *message.Message) bool { return m.ID == key.ID() || m.ConversationID == key.ID() }
 	traces, err := h.gather(ctx, hasID, func(ctx context.Context, c *collector) error { return c.readKeys(ctx, ids) })
 	mentions := make([]Mention, len(traces))
 	for i, t := range traces {
@@ -42,22 +41,22 @@ func (h *History) LookUp(ctx context.Context, key Key) ([]Mention, error) {
 	return mentions, err
 }
 
-// A HistoryCursor is the place from which a search of the journals goes on. The zero value is
+// A Cursor is the place from which a search of the journals goes on. The zero value is
 // the start. It stays valid while journals are trimmed, added and deleted.
-type HistoryCursor struct {
+type Cursor struct {
 	journal string // the first that is not searched to its end
 	segment int64  // the next to read there, or 0 for the latest
 }
 
 // MarshalText implements encoding.TextMarshaler.
-func (c HistoryCursor) MarshalText() ([]byte, error) {
+func (c Cursor) MarshalText() ([]byte, error) {
 	return fmt.Appendf(nil, "%d %s", c.segment, c.journal), nil
 }
 
 // UnmarshalText reads what MarshalText has written. An empty text is the start.
-func (c *HistoryCursor) UnmarshalText(text []byte) error {
+func (c *Cursor) UnmarshalText(text []byte) error {
 	if len(text) == 0 {
-		*c = HistoryCursor{}
+		*c = Cursor{}
 		return nil
 	}
 	number, journal, _ := strings.Cut(string(text), " ")
@@ -65,31 +64,31 @@ func (c *HistoryCursor) UnmarshalText(text []byte) error {
 	if err != nil {
 		return fmt.Errorf("%.50q is no place in the history: start the search again", text)
 	}
-	*c = HistoryCursor{journal, int64(segment)}
+	*c = Cursor{journal, int64(segment)}
 	return nil
 }
 
-// A HistoryPage is the result of one call of Search.
-type HistoryPage struct {
+// A Page is the result of one call of Search.
+type Page struct {
 	Mentions []Mention
-	Read     int            // how many messages it has looked at
-	Next     *HistoryCursor // nil at the end
+	Read     int     // how many messages it has looked at
+	Next     *Cursor // nil at the end
 }
 
 // Search reads on from a cursor, one journal after another and each from its latest segment to its
 // oldest. It returns after the segment with which it has found enough mentions or passed the deadline.
-func (h *History) Search(ctx context.Context, key Key, from HistoryCursor, enough int, deadline time.Time) (HistoryPage, error) {
+func (h *Reader) Search(ctx context.Context, key messagekey.Key, from Cursor, enough int, deadline time.Time) (Page, error) {
 	journals := slices.SortedFunc(slices.Values(h.journals), func(a, b journal) int { return strings.Compare(a.name(), b.name()) })
 	journals = slices.DeleteFunc(journals, func(j journal) bool { return j.name() < from.journal })
-	var page HistoryPage
+	var page Page
 	for len(journals) > 0 {
 		j := &journals[0]
 		if j.name() != from.journal {
-			from = HistoryCursor{journal: j.name()}
+			from = Cursor{journal: j.name()}
 		}
 		next, err := j.searchSegment(ctx, key, from.segment, &page)
 		if err != nil {
-			return HistoryPage{}, err
+			return Page{}, err
 		}
 		from.segment = next
 		if next == 0 {
@@ -111,7 +110,7 @@ func (j *journal) name() string { return j.broker.Name + " " + string(j.shard) }
 
 // searchSegment adds one segment to the page, and returns the segment before it, or 0 if there is none.
 // For the segment 0 it only returns the latest.
-func (j *journal) searchSegment(ctx context.Context, key Key, segment int64, page *HistoryPage) (next int64, err error) {
+func (j *journal) searchSegment(ctx context.Context, key messagekey.Key, segment int64, page *Page) (next int64, err error) {
 	if segment == 0 {
 		bounds, err := j.read(ctx, math.MaxInt32, nil)
 		return bounds.Last, err
@@ -137,12 +136,4 @@ func (j *journal) searchSegment(ctx context.Context, key Key, segment int64, pag
 		return 0, nil
 	}
 	return min(segment-1, read.Last), nil
-}
-
-func (j *journal) read(ctx context.Context, from int64, keys []ulid.ULID) (page store.JournalPage, err error) {
-	err = j.broker.Retry(ctx, func(ctx context.Context) (err error) {
-		page, err = j.broker.Store.ReadJournal(ctx, j.shard, from, keys)
-		return err
-	})
-	return page, err
 }

@@ -1,4 +1,6 @@
-package admin
+// Package history reads the journals of the destinations that retain their messages. It joins
+// messages with their outcomes, searches them, and builds the trees of conversations.
+package history
 
 import (
 	"cmp"
@@ -40,8 +42,8 @@ type Outcome struct {
 	Took                        time.Duration
 }
 
-// A History reads the journals that there were when it was opened.
-type History struct {
+// A Reader reads the journals that there were when it was opened.
+type Reader struct {
 	journals []journal
 	// Retained and Unretained name the destinations with and without a journal.
 	Retained, Unretained []message.Destination
@@ -54,13 +56,21 @@ type journal struct {
 	location message.Destination
 }
 
-// History finds the journals of all brokers.
-func (a *Admin) History(ctx context.Context) (*History, error) {
-	if a.client().Catalog().IsClosed() {
+func (j *journal) read(ctx context.Context, from int64, keys []ulid.ULID) (page store.JournalPage, err error) {
+	err = j.broker.Retry(ctx, func(ctx context.Context) (err error) {
+		page, err = j.broker.Store.ReadJournal(ctx, j.shard, from, keys)
+		return err
+	})
+	return page, err
+}
+
+// Open finds the journals of all brokers.
+func Open(ctx context.Context, c *catalog.Catalog) (*Reader, error) {
+	if c.IsClosed() {
 		return nil, catalog.ErrClosed
 	}
-	h := new(History)
-	for _, b := range a.client().Catalog().Brokers() {
+	h := new(Reader)
+	for _, b := range c.Brokers() {
 		names, err := b.Store.Names(ctx)
 		if err != nil {
 			return nil, err
@@ -83,7 +93,7 @@ func (a *Admin) History(ctx context.Context) (*History, error) {
 	return h, nil
 }
 
-func (h *History) add(b *catalog.Broker, name string, root store.Description) {
+func (h *Reader) add(b *catalog.Broker, name string, root store.Description) {
 	location := b.Localize(b.Target(name, root.Topic).Stored(b))
 	if root.Retain == 0 {
 		h.Unretained = append(h.Unretained, location)
@@ -110,7 +120,7 @@ var byID = regexp.MustCompile(`^\s*(?:JMSMessageID|JMSXConversationID)\s*=\s*'(\
 // Select yields the retained messages that match, oldest first. It reads all journals before it
 // yields the first, and holds the matches in memory, unless the selector only asks for one
 // message's or conversation's ID. Progress, which may be nil, is told how many messages it has read.
-func (h *History) Select(ctx context.Context, expression string, progress func(int64)) iter.Seq2[Record, error] {
+func (h *Reader) Select(ctx context.Context, expression string, progress func(int64)) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		traces, err := h.selectTraces(ctx, expression, progress)
 		if err != nil {
@@ -126,7 +136,7 @@ func (h *History) Select(ctx context.Context, expression string, progress func(i
 	}
 }
 
-func (h *History) selectTraces(ctx context.Context, expression string, progress func(int64)) ([]*trace, error) {
+func (h *Reader) selectTraces(ctx context.Context, expression string, progress func(int64)) ([]*trace, error) {
 	selector, err := message.ParseSelector(expression)
 	if err != nil {
 		return nil, err
@@ -138,7 +148,7 @@ func (h *History) selectTraces(ctx context.Context, expression string, progress 
 }
 
 // search reads all journals.
-func (h *History) search(ctx context.Context, match func(*message.Message) bool, progress func(int64)) ([]*trace, error) {
+func (h *Reader) search(ctx context.Context, match func(*message.Message) bool, progress func(int64)) ([]*trace, error) {
 	var mu sync.Mutex
 	var read int64
 	return h.gather(ctx, match, func(ctx context.Context, c *collector) error {
@@ -154,7 +164,7 @@ func (h *History) search(ctx context.Context, match func(*message.Message) bool,
 }
 
 // Conversations returns the retained messages of the conversations with these IDs, oldest first.
-func (h *History) Conversations(ctx context.Context, ids []string) ([]Record, error) {
+func (h *Reader) Conversations(ctx context.Context, ids []string) ([]Record, error) {
 	wanted := map[string]bool{}
 	for _, id := range ids {
 		wanted[id] = true
@@ -179,7 +189,7 @@ func parseIDs(texts []string) (ids []ulid.ULID) {
 
 // lookUp finds messages by their own IDs or their conversations', through the index. Match must
 // refuse all others.
-func (h *History) lookUp(ctx context.Context, ids []ulid.ULID, match func(*message.Message) bool) ([]*trace, error) {
+func (h *Reader) lookUp(ctx context.Context, ids []ulid.ULID, match func(*message.Message) bool) ([]*trace, error) {
 	return h.gather(ctx, match, func(ctx context.Context, c *collector) error {
 		c.skipOutcomes = true
 		if err := c.readKeys(ctx, ids); err != nil {
@@ -196,7 +206,7 @@ func (h *History) lookUp(ctx context.Context, ids []ulid.ULID, match func(*messa
 }
 
 // gather lets a collector read each journal, and returns what they have found, oldest first.
-func (h *History) gather(ctx context.Context, match func(*message.Message) bool, read func(context.Context, *collector) error) ([]*trace, error) {
+func (h *Reader) gather(ctx context.Context, match func(*message.Message) bool, read func(context.Context, *collector) error) ([]*trace, error) {
 	collectors := make([]*collector, len(h.journals))
 	err := inParallel(ctx, len(collectors), func(ctx context.Context, i int) error {
 		collectors[i] = &collector{journal: &h.journals[i], match: match, traces: map[ulid.ULID]*trace{}}
@@ -216,29 +226,4 @@ func (h *History) gather(ctx context.Context, match func(*message.Message) bool,
 			strings.Compare(string(a.journal.shard), string(b.journal.shard)))
 	})
 	return all, nil
-}
-
-// CheckRetain refuses a value of Retain that could not be stored.
-func CheckRetain(retain time.Duration) error { return catalog.CheckRetain(retain) }
-
-// SetDefaultRetain has the clients of the namespace that open from now on retain messages, as if
-// they had that for their Config.Retain. It gives way to a process of the first release.
-func (a *Admin) SetDefaultRetain(ctx context.Context, retain time.Duration) error {
-	if err := catalog.CheckRetain(retain); err != nil {
-		return err
-	}
-	if err := a.client().Catalog().Default().Store.SetDefaultRetain(ctx, max(0, retain)); err != nil {
-		return err
-	}
-	return a.client().Upkeep().Synchronize(ctx)
-}
-
-// ForgetGap ends the finding about what a subscription's backfill has missed. The messages stay
-// counted as lost.
-func (a *Admin) ForgetGap(ctx context.Context, topic message.Destination, subscription string) error {
-	m, err := a.find(ctx, topic, subscription)
-	if err != nil {
-		return err
-	}
-	return m.apply(ctx, store.ForgetGap())
 }
