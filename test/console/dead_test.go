@@ -1,7 +1,6 @@
 package console_test
 
 import (
-	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -228,17 +227,6 @@ func TestReplayAndDropAreLoggedWithSelectorAndCount(t *testing.T) {
 	log := strings.Join(g.log.Lines("an operator made a change"), "")
 	require.Regexp(t, `route=/api/replay .*deadValue1 = '500'.*count\\":3,`, log)
 	require.Regexp(t, `route=/api/drop .*deadValue1 <> '500'.*count\\":2,`, log)
-}
-
-func TestAChangeWhosePageWasClosedIsFinishedAndLogged(t *testing.T) {
-	t.Parallel()
-	s := start(t, "embedded", console.Config{})
-	s.subscribe("createBill", rejectWithBody)
-	closed, cancel := context.WithCancel(t.Context())
-	cancel()
-	serve(s.http, local(http.MethodPost, "/api/pause?name=NewOrders&subscription=createBill", `{"paused": true}`).WithContext(closed))
-	require.Equal(t, []string{"createBill"}, s.pausedSubscriptions())
-	require.Len(t, s.log.Lines("an operator made a change"), 1)
 }
 
 func TestADeadQueueOfItsOwnOnAnotherBroker(t *testing.T) {

@@ -26,7 +26,7 @@ import (
 	"github.com/eilbote/eilbote/test/internal/sqltest"
 )
 
-var imports, importRows, importReports = message.Queue("Imports"), message.Queue("Rows"), message.Queue("Reports")
+var imports, importRows = message.Queue("Imports"), message.Queue("Rows")
 
 func configureAll(config broker.DestinationConfig, destinations ...message.Destination) rig.Option {
 	return func(c *broker.Config) {
@@ -66,8 +66,8 @@ func TestBrowserFindsAKeyEverywhereAndKeepsItText(t *testing.T) {
 	})
 	site.Send(imports, "start", message.WithCorrelationID(key))
 	failed := site.Send(importRows, oddText, message.WithProperty("note", oddText), message.WithType(oddText), message.WithGroup(oddText))
-	site.Send(importReports, map[string]string{"name": key})
-	site.Send(importReports, "another")
+	site.Send(reports, map[string]string{"name": key})
+	site.Send(reports, "another")
 	site.AwaitEmpty(imports, "")
 	site.AwaitDepth(message.DMQ, "", broker.Depth{Ready: 1})
 	s := consoleBeside(t, site)
@@ -120,14 +120,14 @@ func TestBrowserSaysWhatToRetain(t *testing.T) {
 	testenv.Slow(t, testenv.Browser)
 	t.Parallel()
 	site := rig.Open(t, testenv.Embedded(t))
-	for from, to := range map[message.Destination]message.Destination{imports: importRows, importRows: importReports} {
+	for from, to := range map[message.Destination]message.Destination{imports: importRows, importRows: reports} {
 		site.Handle(listener.Activation{Name: from.Name(), Destination: from}, func(ctx context.Context, d *rig.Delivery) error {
 			_, err := site.Client.Send(ctx, to, d.Body)
 			return err
 		})
 	}
 	first := site.Send(imports, "file-1")
-	site.AwaitDepth(importReports, "", broker.Depth{Ready: 1})
+	site.AwaitDepth(reports, "", broker.Depth{Ready: 1})
 
 	page := consoleBeside(t, site).browse("#/conversation?id=" + first.ID)
 	page.WaitText(".retention", `No queue or topic retains[^]*eilbote\.yaml[^]*retain: 24h[^]*eilbote queue create Imports --retain 24h`)
@@ -138,10 +138,10 @@ func TestBrowserSaysWhatToRetain(t *testing.T) {
 
 	// The middle of a conversation is not retained.
 	retained := broker.DestinationConfig{Retain: time.Hour}
-	configured := site.Peer(configureAll(retained, imports, importReports))
-	configured.Send(importReports, "another")
+	configured := site.Peer(configureAll(retained, imports, reports))
+	configured.Send(reports, "another")
 	configured.Send(imports, "file-2")
-	site.AwaitDepth(importReports, "", broker.Depth{Ready: 3})
+	site.AwaitDepth(reports, "", broker.Depth{Ready: 3})
 	typeKey(page, "file-2")
 	page.WaitText("[data-source=history] .retention", "Messages to Rows are not retained")
 	page.Click(".conversation-hit summary a")
@@ -263,7 +263,7 @@ func TestFindGoesOnUntilItHasEveryMatch(t *testing.T) {
 		}
 
 		// Delayed messages have no order, and a cursor only between pages of them.
-		site.SendAll(importReports, bodies, message.WithDelay(time.Hour))
+		site.SendAll(reports, bodies, message.WithDelay(time.Hour))
 		found, _, _ := follow("/api/find/messages?name=Reports&")
 		require.Len(t, found, each)
 		found, _, _ = follow("/api/find/messages?name=Deleted&")

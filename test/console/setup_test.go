@@ -30,6 +30,11 @@ func TestMain(m *testing.M) { rig.Main(m, 4) }
 var (
 	newOrders   = message.Topic("NewOrders")
 	readyToShip = message.Queue("ReadyToShip")
+	reports     = message.Queue("Reports")
+	webhooks    = message.Queue("Webhooks")
+	trips       = message.Queue("Trips")
+
+	yearly = message.WithSchedule(message.Schedule{Cron: "0 3 1 7 *", Zone: "Europe/Berlin"})
 )
 
 // A system is a client, and a console on it.
@@ -56,6 +61,18 @@ func startWith(t *testing.T, brokerConfig broker.Config, config console.Config) 
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, client.Close(context.Background())) })
 	return &system{t: t, client: client, log: log, http: console.Handler(client, config)}
+}
+
+// A steered system has timers, groups or sagas, and a console on them.
+type steered struct {
+	*system
+	*rig.Site
+}
+
+func steer(t *testing.T, url string) steered {
+	t.Helper()
+	site := rig.Open(t, url)
+	return steered{&system{t: t, client: site.Client, log: site.Log, http: console.Handler(site.Client, console.Config{})}, site}
 }
 
 // consoleBeside returns a console with a client of its own, in a site's namespace.

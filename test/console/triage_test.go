@@ -52,8 +52,18 @@ func TestBrowserReplaysThe503sOutOf60000(t *testing.T) {
 	g := start(t, testenv.Redis(t), console.Config{}).graveyard()
 	g.bury(60_000, mixedError)
 
-	page := g.browse("#/dead")
-	awaitProgress(t, page, ".tally", `^60,000 dead messages\s+Replay all`)
+	page := g.browse("#/dead?selector=" + url.QueryEscape("deadValue1 = '503'"))
+	awaitProgress(t, page, ".tally", `^6,000 of 60,000 messages match[^…]*Replay these`)
+	page.WaitText(".sample .message", "status 503")
+	page.Screenshots("triage-selected")
+	g.bury(6000, func(int) string { return gatewayError + "503" }) // after the count, so these stay
+	page.SlowDoubleClick("[name=replay-these]", func() { page.WaitText("dialog h2", `Replay 6,000 messages\?`) })
+	page.Click("dialog [value=Replay]")
+	awaitProgress(t, page, ".progress, .toast", `Replayed 6,000 messages\.`)
+
+	visit(page, "#/dead")
+	require.Equal(t, map[string]int{gatewayError + "503": 6000}, g.bodies(newOrders, "createBill"))
+	awaitProgress(t, page, ".tally", `^60,000 dead messages[^…]*Replay all`)
 	require.Equal(t, "18,000 15,000 15,000 12,000", page.Eval(`() => [...document.querySelectorAll('.group .count')].map((e) => e.innerText).join(' ')`))
 	page.WaitText(".values", `^…\s+402\s+×6,000\s+503\s+×6,000\s+401\s+×3,000$`)
 	page.Screenshots("triage")
@@ -64,19 +74,6 @@ func TestBrowserReplaysThe503sOutOf60000(t *testing.T) {
 	page.Click("dialog [value=Drop]")
 	awaitProgress(t, page, ".progress, .toast", `Dropped 12,000 messages\.`)
 	require.EqualValues(t, 48_000, g.depth(message.DMQ, "").Ready)
-
-	awaitProgress(t, page, ".tally", `^48,000 dead messages[^…]*Replay all`)
-	page.Click(`.value[value="503"]`)
-	awaitProgress(t, page, ".tally", `^6,000 of 48,000 messages match[^…]*Replay these`)
-	page.WaitText(".sample .message", "status 503")
-	page.Screenshots("triage-selected")
-	g.bury(1, func(int) string { return gatewayError + "503" })
-	page.SlowDoubleClick("[name=replay-these]", func() { page.WaitText("dialog h2", `Replay 6,000 messages\?`) })
-	page.Click("dialog [value=Replay]")
-	awaitProgress(t, page, ".progress, .toast", `Replayed 6,000 messages\.`)
-
-	require.Equal(t, map[string]int{gatewayError + "503": 6000}, g.bodies(newOrders, "createBill"))
-	require.EqualValues(t, 42_001, g.depth(message.DMQ, "").Ready)
 }
 
 // A turnstile holds up the second step of a route until its request is cancelled or the turnstile is opened.
@@ -139,6 +136,10 @@ func TestBrowserTriagesByTheOperatorsSelector(t *testing.T) {
 	const field, buttons = ".triage textarea", "button[name^=replay], button[name^=drop]"
 
 	page := g.browse("#/dead")
+	page.Element("[name=replay-all]")
+	page.Click(`.value[value="401"]`)
+	page.WaitText(".tally", `^3 of 60 messages match[^…]*Replay these`)
+	page.Click("[name=clear]")
 	page.Element("[name=replay-all]")
 	page.Fill(field, "deadError LIKE 'order%' AND")
 	require.Zero(t, page.Count(buttons), "the count on the page is of another selector")
