@@ -76,7 +76,7 @@ func TestUpgradeOfASharedDatabaseRepeatsNoMessageInFlight(t *testing.T) {
 		s.CommitUnacknowledged(2)
 		mustExec(t, s, "DELETE FROM eilbote_outbox")
 		downgrade(t, s)
-		rig.Open(t, s.Config.URL).Attach(s.DB) // another namespace is upgraded first
+		other := rig.Open(t, s.Config.URL).Attach(s.DB) // another namespace is upgraded first
 
 		upgraded := s.Peer().Attach(s.DB)
 		s.EndLeases()
@@ -86,6 +86,9 @@ func TestUpgradeOfASharedDatabaseRepeatsNoMessageInFlight(t *testing.T) {
 		require.Equal(t, 3, s.Count("eilbote_inbox WHERE app = 'app'"), "the rows that a process of the first release looks for")
 		require.Equal(t, 1, s.Count("eilbote_inbox WHERE app LIKE 'app@%'"))
 
+		for _, idle := range []*rig.Site{s, other} { // or they prune too, in the background
+			require.NoError(t, idle.Tx.Close(t.Context()))
+		}
 		require.Equal(t, 2, prune(t, upgraded), "pruning takes both rows of its own message, and no others")
 	}, shortLease)
 }
