@@ -263,8 +263,9 @@ func (w *worker) screen(d *consume.Delivery) (attempt, bool) {
 	into := &w.envelope
 	if w.showsMessages {
 		into = new(wire.Envelope)
+	} else if into.ID != "" { // the message runs again
+		*into = wire.Envelope{}
 	}
-	*into = wire.Envelope{}
 	m, unfit := w.policy.ScreenInto(d.Context(), into, d, w.inbox)
 	if m == nil {
 		consume.Settle(unfit)

@@ -37,8 +37,12 @@ func (bt *batcher) noteCall(started time.Time) {
 	if bt.key.settles || p.load < busyBatcher/2 {
 		return
 	}
+	units := p.load
+	if !bt.slow.Load() {
+		units *= 2 // it may have waited for the other batcher's call
+	}
 	p.slowness *= 0.9
-	if p.took > 3*work(&bt.call, p.load) {
+	if p.took > work(&bt.call, units)*5/3 {
 		p.slowness += 0.1
 	}
 	bt.slow.Store(p.slowness > 0.5)

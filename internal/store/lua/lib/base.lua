@@ -41,13 +41,13 @@ local function words(text)
   return list
 end
 
+local LAZY = {
+  __index = function(module, name)
+    module[1](setmetatable(module, nil))
+    return module[name]
+  end,
+}
+
 -- Returns a table that define fills at its first use. The code of a feature that few
 -- calls need stands in one: defining it takes time, and Lua allows only 200 locals.
-local function lazy(define)
-  return setmetatable({}, {
-    __index = function(module, name)
-      define(setmetatable(module, nil))
-      return module[name]
-    end,
-  })
-end
+local function lazy(define) return setmetatable({ define }, LAZY) end
