@@ -8,6 +8,7 @@ import { Task } from '../task.js';
 import { control } from './widgets.js';
 
 const shortestRest = 2000;
+const longestRest = 60_000; // a slow answer may only have waited out an outage
 
 // A route is asked again after this many times as long as its answer took, which bounds what it costs.
 const restFactor = 100;
@@ -25,7 +26,8 @@ export function reading(route, query, signal, changed) {
     const outcome = await task.run((stop) => get(route, query, stop));
     if (!outcome || outcome.isStopped) return;
     Object.assign(self, outcome.error ? { error: outcome.error.message } : { value: outcome.value, error: null, at: Date.now() });
-    timer = setTimeout(renew, Math.max(shortestRest, (self.error ? 2 : restFactor) * (performance.now() - started)));
+    const rest = (self.error ? 2 : restFactor) * (performance.now() - started);
+    timer = setTimeout(renew, Math.min(longestRest, Math.max(shortestRest, rest)));
     guardClicks(changed);
   }
 
