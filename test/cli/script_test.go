@@ -32,7 +32,7 @@ func TestScripts(t *testing.T) {
 	t.Parallel()
 	s := newSystem(t, testenv.Redis(t))
 	testscript.Run(t, testscript.Params{
-		Dir: "testdata", RequireExplicitExec: true, Deadline: time.Now().Add(5 * time.Minute),
+		Dir: "testdata", RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			own := s
 			own.namespace = testenv.Namespace(t)

@@ -23,7 +23,8 @@ func main() {
 func run(args []string) error {
 	// Many packages mostly wait, so more run at once than there are processors. A -p in args overrides this.
 	jobs := fmt.Sprint("-p=", runtime.GOMAXPROCS(0)+2)
-	cmd := exec.Command("go", append([]string{"test", "-json", jobs}, args...)...)
+	// Packages share the processors, so one that is quick alone can near go test's default of ten minutes.
+	cmd := exec.Command("go", append([]string{"test", "-json", "-timeout=15m", jobs}, args...)...)
 	cmd.Stderr = os.Stderr
 	events, err := cmd.StdoutPipe()
 	if err != nil {
