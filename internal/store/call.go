@@ -276,7 +276,7 @@ func (c *Call) encode(from Sender, deadline int64) []any {
 	if uniform {
 		args.Shape = c.operands[0]
 	}
-	c.command = append(c.command[:0], "EVALSHA", commitScript.sha, 2, string(from.Shard)+":sender:"+from.Name, from.Shard.guard())
+	c.command = append(c.command[:0], "EVALSHA", commitScript.sha(), 2, string(from.Shard)+":sender:"+from.Name, from.Shard.guard())
 	c.command = append(appendFields(c.command, args), c.defs...)
 	for i, start := range c.starts {
 		end := len(c.operands)

@@ -47,6 +47,6 @@ func (a *Advance) wrap(commit []any) []any {
 	const head = 5 // the command, the script and its keys
 	args := ingestArgs{Base: string(a.Shard), Name: a.Name, From: a.From, Units: len(a.After), After: a.After}
 	command := append(appendFields(slices.Clone(commit[:head]), args), commit[head:]...)
-	command[1] = ingestScript.sha
+	command[1] = ingestScript.sha()
 	return command
 }

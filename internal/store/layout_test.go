@@ -24,10 +24,10 @@ func TestGoAndLuaAgreeOnEveryLayout(t *testing.T) {
 			want["rest"] = len(want) + 1 // the definitions
 		}
 		require.Equal(t, want, luaPositions(t, c.script, `local args = \{`), c.script.name)
-		own := c.script.source
+		own := c.script.source()
 		if c.script == ingestScript {
-			require.Contains(t, own, commitScript.source)
-			own = strings.Replace(own, commitScript.source, "", 1)
+			require.Contains(t, own, commitScript.source())
+			own = strings.Replace(own, commitScript.source(), "", 1)
 		}
 		require.Len(t, regexp.MustCompile(`ARGV\[\d+\]`).FindAllString(own, -1), len(want)-min(1, want["rest"]),
 			"%s reads an argument by its number outside args", c.script.name)
@@ -53,7 +53,7 @@ func goPositions(layout any) map[string]int {
 func luaPositions(t *testing.T, sc *script, start string) map[string]int {
 	t.Helper()
 	positions := map[string]int{}
-	for _, m := range luaArgument.FindAllStringSubmatch(regexp.MustCompile(start+`[^}]*`).FindString(sc.source), -1) {
+	for _, m := range luaArgument.FindAllStringSubmatch(regexp.MustCompile(start+`[^}]*`).FindString(sc.source()), -1) {
 		n, err := strconv.Atoi(m[2] + m[4])
 		require.NoError(t, err)
 		positions[strings.ReplaceAll(m[1]+m[3], "_", "")] = n

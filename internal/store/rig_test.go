@@ -63,7 +63,7 @@ func (*tap) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPip
 func (p *tap) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
 		call, ok := cmd.(once)
-		if !ok || p.script == nil || (cmd.Args()[1] != p.script.sha && cmd.Args()[1] != p.script.source) {
+		if !ok || p.script == nil || (cmd.Args()[1] != p.script.sha() && cmd.Args()[1] != p.script.source()) {
 			return next(ctx, cmd)
 		}
 		if p.forged != nil {

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"path"
 	"strings"
+	"sync"
 )
 
 //go:embed lua
@@ -47,17 +48,24 @@ var (
 	withdrawScript    = load("withdraw", "ok")
 )
 
+// A script is put together on its first use, so that a command of the command line starts without that work.
 type script struct {
 	name        string // of its file
-	source, sha string
+	source, sha func() string
 	statuses    []string
 }
 
 func load(name string, statuses ...string) *script {
-	var source strings.Builder
-	expand(&source, "lua/"+name+".lua", map[string]bool{})
-	sum := sha1.Sum([]byte(source.String()))
-	return &script{name: name + ".lua", statuses: statuses, source: source.String(), sha: hex.EncodeToString(sum[:])}
+	source := sync.OnceValue(func() string {
+		var text strings.Builder
+		expand(&text, "lua/"+name+".lua", map[string]bool{})
+		return text.String()
+	})
+	sha := sync.OnceValue(func() string {
+		sum := sha1.Sum([]byte(source()))
+		return hex.EncodeToString(sum[:])
+	})
+	return &script{name: name + ".lua", statuses: statuses, source: source, sha: sha}
 }
 
 // expand writes a file without its comments, and each file that it includes once.
@@ -82,11 +90,11 @@ func expand(out *strings.Builder, file string, seen map[string]bool) {
 // command is the script's EVALSHA with the given layout of arguments. Its second key
 // is the guard that lua/lib/base.lua explains.
 func (sc *script) command(shard Shard, layout any) []any {
-	command := append(make([]any, 0, 12), "EVALSHA", sc.sha, 2, string(shard), shard.guard())
+	command := append(make([]any, 0, 12), "EVALSHA", sc.sha(), 2, string(shard), shard.guard())
 	return appendFields(command, layout)
 }
 
 // withSource turns the script's EVALSHA into an EVAL, for a server that does not have it yet.
 func (sc *script) withSource(command []any) []any {
-	return append([]any{"EVAL", sc.source}, command[2:]...)
+	return append([]any{"EVAL", sc.source()}, command[2:]...)
 }

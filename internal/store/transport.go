@@ -79,7 +79,7 @@ func (t *redisTransport) probe(ctx context.Context, shard Shard) error {
 
 func touchCommand(shard Shard) []any {
 	touch := touchScript.command(shard, struct{}{})
-	touch[0], touch[1] = "EVAL", touchScript.source
+	touch[0], touch[1] = "EVAL", touchScript.source()
 	return touch
 }
 
