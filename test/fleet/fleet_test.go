@@ -81,6 +81,12 @@ func (b bench) awaitBlocked(readers int) {
 	})
 }
 
+// awaitAgenda waits for the topic's first step of upkeep, which visits every subscription once.
+func (b bench) awaitAgenda() {
+	raw := testenv.Raw(b.t, b.server.URL())
+	testenv.Eventually(b.t, "the first step of upkeep", func() bool { return raw.HExists(b.t.Context(), b.Shard(events), "patrolled").Val() })
+}
+
 // subscriptions configures the topic with so many, of which the nth has the selector that is given for n.
 func subscriptions(count int, selector func(n int) string) rig.Option {
 	all := map[string]broker.SubscriptionConfig{}
@@ -236,6 +242,7 @@ func TestWorkOnATopicFollowsTheSubscriptionsThatMatch(t *testing.T) {
 					})
 				}
 				pass()
+				b.awaitAgenda()
 				looks = 0
 				const runs = 4
 				cost := b.cost(runs, pass)
@@ -253,7 +260,6 @@ func TestASendCostsThreeCommandsForEachSubscriptionThatMatches(t *testing.T) {
 	b := open(t, withoutRounds, subscriptions(100, func(int) string { return "" }))
 	send := func() { b.Send(events, "x") }
 	send()
-	raw := testenv.Raw(t, b.server.URL())
-	testenv.Eventually(t, "the first step of upkeep", func() bool { return raw.HExists(t.Context(), b.Shard(events), "patrolled").Val() })
+	b.awaitAgenda()
 	require.Less(t, b.cost(20, send), 3*100+6.0)
 }
