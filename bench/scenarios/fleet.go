@@ -61,9 +61,10 @@ func (r *rig) costOf(work func()) cost {
 	return cost{commands - commandsBefore - 1, micros - microsBefore, seconds} // less the first INFO
 }
 
-// idleCost records what Redis spends while nothing is sent, once the clients have settled.
+// idleCost records what Redis spends while nothing is sent. It first lets the default lease of
+// 15 s pass, because only then do a client's rounds of upkeep include a sweep.
 func (r *rig) idleCost() cost {
-	time.Sleep(r.period(3 * time.Second))
+	time.Sleep(r.period(18 * time.Second))
 	idle := r.costOf(func() { time.Sleep(r.period(idlePeriod)) })
 	r.metrics["idle commands/s"], r.metrics["idle % of a core"] = idle.commands/idle.seconds, idle.micros/idle.seconds/1e4
 	return idle
