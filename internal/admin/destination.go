@@ -85,7 +85,7 @@ func (a *Admin) Delete(ctx context.Context, d message.Destination) error {
 	if err != nil {
 		return err
 	}
-	s, err := a.status(ctx, t.Destination, nil)
+	s, err := a.status(ctx, t.Destination, scope{})
 	if err != nil {
 		return err
 	}

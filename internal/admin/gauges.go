@@ -30,7 +30,7 @@ func (a *Admin) mailboxGauges(ctx context.Context) ([]telemetry.Mailbox, error) 
 			if d.Temporary || b.Health.Get() != nil {
 				continue
 			}
-			s, err := a.status(ctx, d, nil)
+			s, err := a.status(ctx, d, scope{figuresOnly: true})
 			if err != nil && !catalog.IsEnded(err) {
 				return gauges, err
 			}

@@ -13,12 +13,20 @@ type partition struct {
 	number      int
 }
 
+// A scope says what a status has. The zero value is everything.
+type scope struct {
+	subscription *string // nil for all mailboxes and the outbox
+	// figuresOnly leaves out the consumers. What every process reads again and again needs
+	// that, or its cost grows with the square of their number.
+	figuresOnly bool
+}
+
 // An inspector reads partitions on one broker.
 type inspector struct {
-	admin        *Admin
-	broker       *catalog.Broker
-	subscription *string // nil for all mailboxes
-	found        map[partition]store.Inspection
+	scope
+	admin  *Admin
+	broker *catalog.Broker
+	found  map[partition]store.Inspection
 }
 
 // inspect reads partitions. Where upkeep is overdue, it does that and reads again, so
@@ -51,7 +59,7 @@ func (in inspector) read(ctx context.Context, partitions []partition) error {
 		for i, p := range lacking {
 			mailboxes[i] = in.mailbox(p)
 		}
-		read, err := in.broker.Store.InspectEach(ctx, mailboxes, in.subscription == nil)
+		read, err := in.broker.Store.InspectEach(ctx, mailboxes, store.Extent{AllMailboxes: in.subscription == nil, Consumers: !in.figuresOnly})
 		lacking = slices.DeleteFunc(lacking, func(p partition) (ok bool) {
 			in.found[p], ok = read[in.mailbox(p)]
 			return ok

@@ -76,7 +76,7 @@ func (a *Admin) mailboxStatus(ctx context.Context, t catalog.Target, subscriptio
 	if !t.Topic {
 		sub = ""
 	}
-	s, err := a.status(ctx, t.Destination, &sub)
+	s, err := a.status(ctx, t.Destination, scope{subscription: &sub})
 	switch {
 	case err != nil || s.Topic == t.Topic:
 		return s, sub, err

@@ -30,7 +30,7 @@ func (a *Admin) Status(ctx context.Context, d message.Destination) (Status, erro
 	if err != nil {
 		return Status{}, err
 	}
-	return a.status(ctx, t.Destination, nil)
+	return a.status(ctx, t.Destination, scope{})
 }
 
 // Statuses reports on every destination of every broker, except temporary ones. It takes
@@ -46,7 +46,7 @@ func (a *Admin) Statuses(ctx context.Context) ([]Status, error) {
 		if err != nil {
 			return nil, err
 		}
-		some, err := a.statuses(ctx, b, names, nil)
+		some, err := a.statuses(ctx, b, names, scope{})
 		if err != nil {
 			return nil, err
 		}
@@ -63,7 +63,7 @@ func (a *Admin) UsedStatuses(ctx context.Context) ([]Status, error) {
 		for _, d := range b.Destinations() {
 			names = append(names, d.Name)
 		}
-		some, err := a.statuses(ctx, b, names, nil)
+		some, err := a.statuses(ctx, b, names, scope{})
 		if err != nil {
 			return nil, err
 		}
@@ -101,8 +101,8 @@ func (a *Admin) Ended(ctx context.Context) (int64, error) {
 }
 
 // status is statuses for one destination. It fails with ErrNotFound.
-func (a *Admin) status(ctx context.Context, d *catalog.Destination, subscription *string) (Status, error) {
-	found, err := a.statuses(ctx, d.Broker, []string{d.Name}, subscription)
+func (a *Admin) status(ctx context.Context, d *catalog.Destination, of scope) (Status, error) {
+	found, err := a.statuses(ctx, d.Broker, []string{d.Name}, of)
 	if err != nil {
 		return Status{}, err
 	}
@@ -112,10 +112,9 @@ func (a *Admin) status(ctx context.Context, d *catalog.Destination, subscription
 	return found[0], nil
 }
 
-// statuses sums the partitions of each named destination that exists. It reports on one
-// mailbox or, if subscription is nil, on all mailboxes and the outbox.
-func (a *Admin) statuses(ctx context.Context, b *catalog.Broker, names []string, subscription *string) ([]Status, error) {
-	in := inspector{admin: a, broker: b, subscription: subscription, found: map[partition]store.Inspection{}}
+// statuses sums the partitions of each named destination that exists.
+func (a *Admin) statuses(ctx context.Context, b *catalog.Broker, names []string, of scope) ([]Status, error) {
+	in := inspector{scope: of, admin: a, broker: b, found: map[partition]store.Inspection{}}
 	var firsts, others []partition
 	for _, name := range names {
 		firsts = append(firsts, partition{name, 0})

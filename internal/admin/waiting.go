@@ -21,7 +21,7 @@ type Waiting struct {
 // Waiting reads the consumer's mailbox.
 func (a *Admin) Waiting(ctx context.Context, c *consume.Consumer) (Waiting, error) {
 	_, subscription := c.Source()
-	s, err := a.status(ctx, c.Target().Destination, &subscription)
+	s, err := a.status(ctx, c.Target().Destination, scope{subscription: &subscription, figuresOnly: true})
 	if err != nil || len(s.Mailboxes) == 0 {
 		return Waiting{}, err
 	}

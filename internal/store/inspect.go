@@ -45,7 +45,7 @@ type Inspection struct {
 
 // Inspect reports on all mailboxes of a shard, or on the one given.
 func (s *Store) Inspect(ctx context.Context, m Mailbox, all bool) (Description, []MailboxReport, error) {
-	r, err := s.runNoWait(ctx, inspectScript, m.Shard, inspectArgs{All: all, Subscription: m.Subscription})
+	r, err := s.runNoWait(ctx, inspectScript, m.Shard, inspectArgs{All: all, Subscription: m.Subscription, Members: true})
 	if err != nil {
 		return Description{}, nil, err
 	}
@@ -56,12 +56,18 @@ func (s *Store) Inspect(ctx context.Context, m Mailbox, all bool) (Description, 
 	return found.Description, found.Mailboxes, err
 }
 
+// An Extent says how much InspectEach reads.
+type Extent struct {
+	AllMailboxes bool
+	Consumers    bool // takes a command for each
+}
+
 // InspectEach is Inspect for many shards, in few round trips. With an error, it also
 // returns those that it has read.
-func (s *Store) InspectEach(ctx context.Context, mailboxes []Mailbox, all bool) (map[Mailbox]Inspection, error) {
+func (s *Store) InspectEach(ctx context.Context, mailboxes []Mailbox, e Extent) (map[Mailbox]Inspection, error) {
 	commands := make([][]any, len(mailboxes))
 	for i, m := range mailboxes {
-		commands[i] = inspectScript.command(m.Shard, inspectArgs{All: all, Subscription: m.Subscription})
+		commands[i] = inspectScript.command(m.Shard, inspectArgs{All: e.AllMailboxes, Subscription: m.Subscription, Members: e.Consumers})
 	}
 	replies, failure := s.runEach(ctx, inspectScript, commands)
 	read := make(map[Mailbox]Inspection, len(replies))

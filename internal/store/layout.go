@@ -66,6 +66,7 @@ type (
 	inspectArgs struct {
 		All          bool
 		Subscription string
+		Members      bool
 	}
 	joinArgs struct {
 		Kind             string // that the shard must have

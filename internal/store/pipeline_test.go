@@ -21,7 +21,7 @@ func TestInspectEachLoadsItsScriptAndReportsWhatIsMissing(t *testing.T) {
 	}
 	require.NoError(t, r.raw.ScriptFlush(r.ctx).Err())
 
-	read, err := r.InspectEach(r.ctx, append(mailboxes, q.Mailbox), true)
+	read, err := r.InspectEach(r.ctx, append(mailboxes, q.Mailbox), Extent{AllMailboxes: true})
 	require.NoError(t, err)
 	require.Len(t, read, pipelineLength+2)
 	require.Zero(t, read[mailboxes[0]])
@@ -29,7 +29,7 @@ func TestInspectEachLoadsItsScriptAndReportsWhatIsMissing(t *testing.T) {
 	require.Equal(t, "far", read[q.Mailbox].Outbox[0].Target)
 
 	require.NoError(t, r.raw.Set(r.ctx, string(mailboxes[0].Shard), "foreign", 0).Err())
-	read, err = r.InspectEach(r.ctx, []Mailbox{mailboxes[0], q.Mailbox}, true)
+	read, err = r.InspectEach(r.ctx, []Mailbox{mailboxes[0], q.Mailbox}, Extent{AllMailboxes: true})
 	require.ErrorContains(t, err, "WRONGTYPE")
 	require.Len(t, read, 1)
 	require.True(t, read[q.Mailbox].Exists)

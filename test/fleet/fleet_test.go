@@ -13,8 +13,12 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/eilbote/eilbote/broker"
+	"github.com/eilbote/eilbote/internal/admin"
+	"github.com/eilbote/eilbote/internal/engine"
 	"github.com/eilbote/eilbote/internal/servers"
 	"github.com/eilbote/eilbote/internal/testenv"
 	"github.com/eilbote/eilbote/internal/testenv/rig"
@@ -211,6 +215,32 @@ func TestIdleCostGrowsInProportionToSubscribers(t *testing.T) {
 	each := (moreCommands - commands) / (moreScripts - scripts)
 	t.Logf("%.1f commands for each script", each)
 	require.Less(t, each, 30.0, "walking all subscriptions takes over 100")
+}
+
+// Every process reads its gauges, and a quiet listener looks whether messages wait for it.
+func TestALookAtAQueueCostsTheSameBesideManyConsumers(t *testing.T) {
+	t.Parallel()
+	const others = 200
+	metrics := sdkmetric.NewManualReader()
+	b := open(t, withoutRounds)
+	watcher := b.Peer(func(c *broker.Config) { c.MeterProvider = sdkmetric.NewMeterProvider(sdkmetric.WithReader(metrics)) })
+	watcher.Queue(rig.In)
+	for range others {
+		b.Queue(rig.In)
+	}
+	client := (*engine.Client)(watcher.Client)
+	for name, look := range map[string]func() error{
+		"the gauges": func() error { return metrics.Collect(t.Context(), new(metricdata.ResourceMetrics)) },
+		"a listener's watch": func() error {
+			_, err := admin.Of(client).Waiting(t.Context(), client.Consumers()[0])
+			return err
+		},
+	} {
+		cost := b.cost(20, func() { require.NoError(t, look()) })
+		t.Logf("%.0f commands for %s", cost, name)
+		require.Greater(t, cost, 5.0, name)
+		require.Less(t, cost, others/2.0, name)
+	}
 }
 
 func TestWorkOnATopicFollowsTheSubscriptionsThatMatch(t *testing.T) {

@@ -7,12 +7,12 @@
 --
 -- A report is the subscription; how many entries are ready, leased, aside and
 -- scheduled; how many groups are parked and held; the lag of its backfill; the ID of the
--- oldest ready entry of each lane; the mailbox's hash; and the name and terms of each live
--- member.
+-- oldest ready entry of each lane; the mailbox's hash; and, with args.members, the name and
+-- terms of each live member.
 --- @include subscriptions
 --- @include backlogs
 
-local args = { all = ARGV[1] == '1', subscription = ARGV[2] }
+local args = { all = ARGV[1] == '1', subscription = ARGV[2], members = ARGV[3] == '1' }
 
 local base, report = KEYS[1], {}
 
@@ -40,7 +40,7 @@ for _, sub in ipairs(args.all and subscriptions(base) or { args.subscription }) 
       local item = unread(lane_key(box, lane), 1)[1]
       if item then heads[#heads + 1] = item[1] end
     end
-    for _, member in ipairs(live_members(box)) do
+    for _, member in ipairs(args.members and live_members(box) or {}) do
       members[#members + 1] = member
       members[#members + 1] = call('HGET', box.key .. ':terms', member) or ''
     end
