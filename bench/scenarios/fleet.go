@@ -61,10 +61,11 @@ func (r *rig) costOf(work func()) cost {
 	return cost{commands - commandsBefore - 1, micros - microsBefore, seconds} // less the first INFO
 }
 
-// idleCost records what Redis spends while nothing is sent. It first lets the default lease of
-// 15 s pass, because only then do a client's rounds of upkeep include a sweep.
+// idleCost records what Redis spends while nothing is sent. It first lets two default leases of 15 s
+// pass. After one, a client's rounds of upkeep include a sweep. After two, each quiet listener looks
+// at its mailbox, as it then does once a minute, and that must not count as the cost of messages.
 func (r *rig) idleCost() cost {
-	time.Sleep(r.period(18 * time.Second))
+	time.Sleep(r.period(33 * time.Second))
 	idle := r.costOf(func() { time.Sleep(r.period(idlePeriod)) })
 	r.metrics["idle commands/s"], r.metrics["idle % of a core"] = idle.commands/idle.seconds, idle.micros/idle.seconds/1e4
 	return idle
