@@ -134,24 +134,31 @@ func (p *Page) find(what string, query func(*rod.Page) (*rod.Element, error)) *r
 	}
 }
 
-// Click clicks an element with the mouse, once it is not aria-disabled. The mouse comes from elsewhere, so two calls
-// never make a double click.
+// Click clicks an element with the mouse. The mouse comes from elsewhere, so two calls never make a double click.
 func (p *Page) Click(selector string) {
 	p.t.Helper()
-	enabled := rod.Eval(`(selector) => {
-		const element = document.querySelector(selector);
-		return element?.ariaDisabled === 'true' ? null : element;
-	}`, selector)
-	element := p.find(selector+" to be enabled", func(tab *rod.Page) (*rod.Element, error) { return tab.ElementByJS(enabled) })
+	element := p.clickable(selector)
 	require.NoError(p.t, p.Rod.Mouse.MoveTo(proto.Point{}))
 	require.NoError(p.t, element.Click(proto.InputMouseButtonLeft, 1), "click %s", selector)
+}
+
+// clickable waits until an element is neither aria-disabled nor behind a dialog. Rod would wait for
+// a covered element itself, but it fails if the cover is a dialog's backdrop.
+func (p *Page) clickable(selector string) *rod.Element {
+	p.t.Helper()
+	query := rod.Eval(`(selector) => {
+		const element = document.querySelector(selector);
+		const isCovered = document.querySelector(':modal') && !element?.closest(':modal');
+		return isCovered || element?.ariaDisabled === 'true' ? null : element;
+	}`, selector)
+	return p.find(selector+" to be clickable", func(tab *rod.Page) (*rod.Element, error) { return tab.ElementByJS(query) })
 }
 
 // SlowDoubleClick clicks an element, calls between, and clicks the same spot again, whatever is there by then. The page
 // sees the clicks 250 ms apart, however long between takes.
 func (p *Page) SlowDoubleClick(selector string, between func()) {
 	p.t.Helper()
-	element := p.Element(selector)
+	element := p.clickable(selector)
 	require.NoError(p.t, p.Rod.Mouse.MoveTo(proto.Point{}))
 	require.NoError(p.t, element.Hover())
 	first := time.Now()
