@@ -143,7 +143,7 @@ func (p *Page) Click(selector string) {
 }
 
 // clickable waits until an element is neither aria-disabled nor behind a dialog. Rod would wait for
-// a covered element itself, but it fails if the cover is a dialog's backdrop.
+// a covered element itself, but it fails if a dialog closes while it examines the backdrop.
 func (p *Page) clickable(selector string) *rod.Element {
 	p.t.Helper()
 	query := rod.Eval(`(selector) => {
