@@ -115,7 +115,7 @@ func TestAMessageCostsTheSameBesideManyIdleProcesses(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			const runs = 10
+			const runs = 20
 			b, handled, processes := open(t, withoutRounds), make(chan struct{}, 1), 0
 			costBeside := func(idle int) (cost, ofIdling float64) {
 				for ; processes < idle; processes++ {
@@ -138,6 +138,13 @@ func TestAMessageCostsTheSameBesideManyIdleProcesses(t *testing.T) {
 			}
 			few, _ := costBeside(8)
 			many, ofIdling := costBeside(32)
+			// Readers that start together also look at the lanes together, every five seconds. That
+			// burst can fall into one measurement, and a cost for each process would be in all three.
+			for range 2 {
+				if again, idling := costBeside(32); again-idling < many-ofIdling {
+					many, ofIdling = again, idling
+				}
+			}
 			t.Logf("%.0f commands beside 8, and %.0f beside 32", few, many)
 			require.Less(t, many-ofIdling, 1.5*few)
 		})
@@ -161,19 +168,28 @@ func TestOnlyEightFastProcessesWaitOnTheLanes(t *testing.T) {
 		b.Send(rig.In, "x")
 		counts[rig.Await(t, "the handler", handled)]++
 	}
-	require.NoError(t, b.Admin.SetConcurrency(b.Context(), rig.In, "", 100)) // all take by script, and so in turn
-	testenv.Eventually(t, "each handler to prove fast", func() bool {
-		for range processes {
-			pass()
-		}
-		return slices.Min(counts) >= proof
-	})
-	require.NoError(t, b.Admin.ResetLimits(b.Context(), rig.In, ""))
+	proveFast := func() {
+		clear(counts)
+		require.NoError(t, b.Admin.SetConcurrency(b.Context(), rig.In, "", 100)) // all take by script, and so in turn
+		testenv.Eventually(t, "each handler to prove fast", func() bool {
+			for range processes {
+				pass()
+			}
+			return slices.Min(counts) >= proof
+		})
+		require.NoError(t, b.Admin.ResetLimits(b.Context(), rig.In, ""))
+	}
 	raw, mailbox := testenv.Raw(t, b.server.URL()), b.Mailbox(rig.In)
 	testenv.Eventually(t, "eight with a seat, and the others as spares", func() bool {
-		pass()
-		seated := strings.Fields(raw.HGet(t.Context(), mailbox, "seats").Val())
-		return len(seated) == 8 && raw.ZCard(t.Context(), mailbox+":spares").Val() == processes-8
+		proveFast() // again and again, because a busy machine can make a handler seem slow
+		for range 3 * processes {
+			pass()
+			seated := strings.Fields(raw.HGet(t.Context(), mailbox, "seats").Val())
+			if len(seated) == 8 && raw.ZCard(t.Context(), mailbox+":spares").Val() == processes-8 {
+				return true
+			}
+		}
+		return false
 	})
 	for _, c := range containers[1:] {
 		require.NoError(t, c.Stop(b.Context()))
